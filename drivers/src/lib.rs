@@ -1,0 +1,3 @@
+//! Device drivers that know nothing of threads.
+
+#![no_std]

@@ -1,0 +1,1 @@
+//! Attribute macros, re-exported by `hata`.

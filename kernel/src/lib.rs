@@ -1,0 +1,3 @@
+//! Virtual threads as a bootable kernel for x86_64.
+
+#![no_std]
