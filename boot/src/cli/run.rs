@@ -1,0 +1,98 @@
+//! Runs a guest in the foreground, on this process's standard input and output.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+
+use crate::process::Qemu;
+use crate::util::status;
+use crate::{Exit, Forward, Machine, Program};
+
+/// How long a guest that was asked to stop gets to flush its files.
+const GRACE: Duration = Duration::from_secs(5);
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// The kernel's own status for a fatal fault.
+const CRASHED: u8 = 70;
+/// The status of timeout(1).
+const TIMED_OUT: u8 = 124;
+/// A shell reports death by a signal as this plus the signal's number.
+const SIGNALLED: u8 = 128;
+
+/// Says what is about to boot on which accelerator, and why that one.
+pub fn announce(machine: &Machine, what: &str) -> Result<()> {
+    let accel = machine.accel.choose()?;
+    let name = if accel.kvm { "KVM" } else { "TCG emulation" };
+    let cores = if machine.smp == 1 { "core" } else { "cores" };
+    status(
+        "Booting",
+        format_args!("{what} on {} {cores} and {}, by {name}: {}", machine.smp, machine.memory, accel.reason),
+    );
+    Ok(())
+}
+
+pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
+    let machine = machine.checked()?;
+    announce(&machine, &program.name)?;
+    for Forward { host, guest, protocol } in &machine.forwards {
+        status("Forwarding", format_args!("127.0.0.1:{host} to the guest's {protocol} port {guest}"));
+    }
+    let mut qemu = Qemu::start(&machine, program, io::stdout())?;
+    forward_input(&qemu);
+    match supervise(&mut qemu, machine.timeout) {
+        // Whoever read our output has had enough, as `head` does.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
+            Ok(ExitCode::from(SIGNALLED + SIGPIPE as u8))
+        }
+        result => result.map(ExitCode::from),
+    }
+}
+
+fn forward_input(qemu: &Qemu) {
+    // A background job that reads its terminal is suspended.
+    let stdin = io::stdin();
+    if !stdin.is_terminal() || rustix::termios::tcgetpgrp(&stdin) == Ok(rustix::process::getpgrp()) {
+        let input = qemu.input();
+        thread::spawn(move || io::copy(&mut stdin.lock(), &mut &*input));
+    }
+}
+
+/// Waits for the guest, a signal or the time-out, and returns the command's exit status.
+fn supervise(qemu: &mut Qemu, timeout: Option<Duration>) -> Result<u8> {
+    let signal = Arc::new(AtomicUsize::new(0));
+    for number in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
+    }
+    let signalled = || Some(signal.swap(0, Ordering::Relaxed) as u8).filter(|&number| number != 0);
+
+    let start = Instant::now();
+    let outcome = loop {
+        match qemu.wait(SIGNAL_POLL)? {
+            Some(Exit::Status(status)) => return Ok(status),
+            Some(exit) => {
+                eprintln!("error: {exit}");
+                return Ok(if exit == Exit::Reset { CRASHED } else { 1 });
+            }
+            None => {}
+        }
+        if let Some(number) = signalled() {
+            break SIGNALLED + number;
+        }
+        if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
+            eprintln!("error: the guest still ran after {timeout:?}");
+            break TIMED_OUT;
+        }
+    };
+
+    // A second signal cuts the wait short.
+    qemu.request_stop();
+    let asked = Instant::now();
+    while qemu.wait(SIGNAL_POLL)?.is_none() && asked.elapsed() < GRACE && signalled().is_none() {}
+    Ok(outcome)
+}
