@@ -1,0 +1,6 @@
+//! Scheduling, stacks and synchronisation. Modules whose names start with `stack` also run in a debug build.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;

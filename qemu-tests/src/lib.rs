@@ -1,0 +1,75 @@
+//! What a host-side test needs: build a guest program, boot it, wait for a line, reach its port, kill it.
+//!
+//! ```no_run
+//! use qemu_tests::{Forward, Result, example, machine};
+//!
+//! fn the_demo_accepts_a_connection() -> Result<()> {
+//!     let mut guest = machine().forward(Forward::tcp(80)).boot(&example("demo")?)?;
+//!     guest.wait_for("listening")?;
+//!     std::net::TcpStream::connect(guest.address(80)?)?;
+//!     Ok(())
+//! }
+//! ```
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+pub use anyhow::Result;
+use anyhow::{Context, ensure};
+pub use cargo_hata::*;
+
+/// The package of the guest suites and test programs.
+pub const GUEST_PACKAGE: &str = "guest-tests";
+
+/// The root of the checkout.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is a folder of the checkout")
+}
+
+/// Picks the size of a scenario: `full` with `HATA_FULL=1`, else `quick`.
+pub fn scale<T>(quick: T, full: T) -> T {
+    if std::env::var_os("HATA_FULL").is_some_and(|value| value == "1") { full } else { quick }
+}
+
+/// Two cores whatever the host has, 1 GiB, and a virtio card on an isolated network.
+pub fn machine() -> Machine {
+    Machine::default().smp(2)
+}
+
+/// Builds a program of `kernel/examples` or `qemu-tests/guest/examples`: optimised, with assertions, without LTO.
+pub fn example(name: &str) -> Result<Program> {
+    build_example(name, false)
+}
+
+/// Builds an example as `--release` does. That is slow, and is for tests of that very build.
+pub fn release_example(name: &str) -> Result<Program> {
+    build_example(name, true)
+}
+
+fn build_example(name: &str, release: bool) -> Result<Program> {
+    static BUILT: Mutex<BTreeMap<(String, bool), Program>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (name.to_owned(), release);
+    if let Some(program) = built.get(&key) {
+        return Ok(program.clone());
+    }
+    let build = Build { example: Some(name.into()), release, cargo_args: vec!["--quiet".into()], ..Build::default() };
+    let program = Project::open(checkout())?.program(&build)?;
+    built.insert(key, program.clone());
+    Ok(program)
+}
+
+/// A command for the host program `name`, whose package is installed first if it is missing.
+pub fn tool(name: &'static str, package: &'static str) -> Result<Command> {
+    Ok(Command::new(Tool { name, apt: package, dnf: package, brew: package }.program()?))
+}
+
+/// Runs a host command that must succeed, and returns its standard output.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{command:?} failed ({})\n{stdout}{stderr}", output.status);
+    Ok(stdout.into_owned())
+}
