@@ -26,13 +26,13 @@ pub fn create(path: &Path, kernel: Option<&str>) -> Result<()> {
     ensure!(!reserved.contains(&name), "`{name}` cannot name a package: the name is reserved");
     ensure!(!path.exists(), "{} already exists", path.display());
 
-    let source = match kernel {
-        Some(url) if url.contains("://") => format!("git = {}", quote(url)),
+    let dependency = match kernel {
+        Some(url) if url.contains("://") => format!("hata = {{ git = {} }}", quote(url)),
         Some(dir) => by_path(&kernel_in(Path::new(dir)).with_context(|| format!("no Hata kernel in {dir}"))?),
         None => origin()?,
     };
     for (file, template) in FILES {
-        let text = template.replace("@NAME@", name).replace("@KERNEL@", &source);
+        let text = template.replace("@NAME@", name).replace("@KERNEL@", &dependency);
         util::write_if_changed(&path.join(file), text.as_bytes())?;
     }
     Ok(())
@@ -44,10 +44,10 @@ fn origin() -> Result<String> {
     if let Some(source) = installed_from.strip_prefix("git+") {
         let (url, commit) = source.rsplit_once('#').context("Cargo recorded no commit for cargo-hata")?;
         let url = url.split_once('?').map_or(url, |(url, _)| url);
-        return Ok(format!("git = {}, rev = {}", quote(url), quote(commit)));
+        return Ok(format!("hata = {{ git = {}, rev = {} }}", quote(url), quote(commit)));
     }
     if installed_from.starts_with("registry+") || installed_from.starts_with("sparse+") {
-        return Ok(format!("version = {}", quote(VERSION)));
+        return Ok(format!("hata = {}", quote(VERSION)));
     }
     let built_in = Path::new(env!("CARGO_MANIFEST_DIR"));
     match built_in.parent().and_then(kernel_in) {
@@ -75,7 +75,15 @@ fn kernel_in(dir: &Path) -> Option<PathBuf> {
 }
 
 fn by_path(kernel: &Path) -> String {
-    format!("path = {}", quote(&kernel.to_string_lossy()))
+    let entry = |name, dir: &Path| format!("{name} = {{ path = {} }}", quote(&dir.to_string_lossy()));
+    let mut text = entry("hata", kernel);
+    // A packaged kernel asks the registry for its parts; take those that were unpacked beside it.
+    let parts = ["hata-drivers", "hata-macros"].map(|name| (name, kernel.with_file_name(format!("{name}-{VERSION}"))));
+    if parts.iter().all(|(_, dir)| dir.is_dir()) {
+        text += "\n\n[patch.crates-io]";
+        text.extend(parts.iter().map(|(name, dir)| format!("\n{}", entry(name, dir))));
+    }
+    text
 }
 
 /// JSON's escapes are also TOML's.
