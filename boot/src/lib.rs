@@ -39,4 +39,4 @@ pub use guest::Guest;
 pub use machine::{Boot, Forward, Machine, Memory, Network, Nic, Protocol};
 pub use process::Exit;
 pub use project::{Build, Kind, Program, Project};
-pub use setup::Tool;
+pub use setup::{Tool, qemu_program, uefi_firmware};

@@ -36,6 +36,7 @@ impl Machine {
         ensure!(self.nic != Nic::None || self.forwards.is_empty(), "--forward needs a network card, but --nic is none");
         ensure!(self.tap.is_none() || self.forwards.is_empty(), "--forward does not work with --tap");
         self.accel.choose()?;
+        setup::qemu_program()?;
         self.disks.iter().try_for_each(|disk| check_disk(disk))?;
         Ok(Self { forwards: free_ports(&self.forwards)?, ..self.clone() })
     }
@@ -43,7 +44,7 @@ impl Machine {
     /// The command that boots `image` and leaves the guest's exit status in the file `status`.
     pub(crate) fn command(&self, image: &Path, status: &Path) -> Result<Command> {
         let mut words = self.launcher.clone();
-        words.push(setup::qemu()?.into());
+        words.push(setup::qemu_program()?.into());
         let mut qemu = Command::new(&words[0]);
         qemu.args(&words[1..]);
 
@@ -91,6 +92,11 @@ impl Machine {
     fn add_boot(&self, qemu: &mut Command, image: &Path) -> Result<()> {
         match self.boot {
             Boot::Direct => {
+                // Probing the empty SATA controller takes a quarter of the time before the kernel starts. Extra
+                // arguments may use it, though, or name a machine that has no such option.
+                if self.qemu_args.is_empty() {
+                    qemu.args(["-machine", "sata=off"]);
+                }
                 qemu.arg("-kernel").arg(image);
                 return Ok(());
             }

@@ -36,19 +36,21 @@ const FIRMWARE_FILES: [&str; 7] = [
     "qemu/edk2-x86_64-code.fd",
 ];
 
-pub(crate) fn qemu() -> Result<PathBuf> {
+/// The QEMU to run: `HATA_QEMU`, or the one on `PATH`, which is installed first if need be.
+pub fn qemu_program() -> Result<PathBuf> {
     match env::var_os("HATA_QEMU") {
         Some(path) => which::which(&path).ok().with_context(|| format!("HATA_QEMU: no program {}", path.display())),
         None => QEMU.program(),
     }
 }
 
-pub(crate) fn uefi_firmware() -> Result<PathBuf> {
+/// The UEFI firmware: `HATA_OVMF`, or the system's, which is installed first if need be.
+pub fn uefi_firmware() -> Result<PathBuf> {
     if let Some(path) = env::var_os("HATA_OVMF").map(PathBuf::from) {
         ensure!(path.is_file(), "HATA_OVMF: no file {}", path.display());
         return Ok(path);
     }
-    let beside_qemu = qemu()?.canonicalize()?.ancestors().nth(2).map(|prefix| prefix.join("share"));
+    let beside_qemu = qemu_program()?.canonicalize()?.ancestors().nth(2).map(|prefix| prefix.join("share"));
     let shares: Vec<_> = beside_qemu.into_iter().chain(["/usr/share".into(), "/usr/local/share".into()]).collect();
     FIRMWARE.ensure(|| {
         shares.iter().flat_map(|share| FIRMWARE_FILES.map(|file| share.join(file))).find(|path| path.is_file())

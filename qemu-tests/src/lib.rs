@@ -12,8 +12,8 @@
 //! ```
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 pub use anyhow::Result;
@@ -66,10 +66,38 @@ pub fn tool(name: &'static str, package: &'static str) -> Result<Command> {
     Ok(Command::new(Tool { name, apt: package, dnf: package, brew: package }.program()?))
 }
 
+/// `cargo hata`, freshly built, to be run in the checkout with no input.
+pub fn cargo_hata() -> Result<Command> {
+    static BUILT: Mutex<Option<PathBuf>> = Mutex::new(None);
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = match &*built {
+        Some(path) => path,
+        None => {
+            output_of(Command::new(env!("CARGO")).args(["build", "--bin", "cargo-hata"]).current_dir(checkout()))?;
+            built.insert(Project::open(checkout())?.target_dir().with_file_name("debug/cargo-hata"))
+        }
+    };
+    let mut command = Command::new(path);
+    command.arg("hata").current_dir(checkout()).stdin(Stdio::null());
+    Ok(command)
+}
+
+/// Runs a host command, and returns its exit status (-1 after a signal), standard output and standard error.
+pub fn outcome(command: &mut Command) -> Result<(i32, String, String)> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ok((output.status.code().unwrap_or(-1), text(&output.stdout), text(&output.stderr)))
+}
+
 /// Runs a host command that must succeed, and returns its standard output.
 pub fn output_of(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{command:?} failed ({})\n{stdout}{stderr}", output.status);
-    Ok(stdout.into_owned())
+    let (status, stdout, stderr) = outcome(command)?;
+    ensure!(status == 0, "{command:?} failed with status {status}\n{stdout}{stderr}");
+    Ok(stdout)
+}
+
+/// The fields of a Linux process's `stat` file that follow its name, or `None` if the process is gone.
+pub fn process_status(pid: &str) -> Option<Vec<String>> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(stat.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
 }

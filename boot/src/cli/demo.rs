@@ -9,8 +9,8 @@ use anyhow::Result;
 use clap::Parser;
 
 use super::Run;
+use crate::Project;
 use crate::util::{self, status};
-use crate::{Project, setup};
 
 const BLOCK_BYTES: usize = 4096;
 const DISK_BLOCKS: usize = 256;
@@ -25,8 +25,6 @@ pub fn boot(args: &[OsString]) -> Result<ExitCode> {
     let mut run = Run::try_parse_from(args)?;
     run.build.release = true;
     run.build.example.get_or_insert_with(|| "demo".into());
-    // Any question about installing comes before the long build.
-    setup::qemu()?;
     let project = Project::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("../kernel"))?;
     if run.machine.disk.is_empty() {
         run.machine.disk.push(generate_disk(&project)?);

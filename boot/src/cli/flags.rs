@@ -129,5 +129,7 @@ pub fn one_line(error: &clap::Error) -> String {
     let text = error.to_string();
     let lines = text.trim_start_matches("error: ").lines().map(str::trim).filter(|line| !line.is_empty());
     let lines = lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"));
+    // clap takes any unknown flag for a value that lacks its `--`, which is seldom so.
+    let lines = lines.filter(|line| !line.starts_with("tip: to pass"));
     lines.collect::<Vec<_>>().join(" ").replace(" tip: ", "; ")
 }
