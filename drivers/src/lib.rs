@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod dma;
 mod mmio;
+pub mod net;
 pub mod pci;
 pub mod virtio;
 

@@ -1,0 +1,91 @@
+//! Device memory for frames, in the two shapes that cards need.
+
+use alloc::collections::VecDeque;
+use core::mem::ManuallyDrop;
+use core::ops::Range;
+
+use crate::Dma;
+
+/// The size of a receive buffer: a whole ordinary frame fits.
+pub(super) const BUFFER_LEN: usize = 2048;
+/// Room for a full ring of ordinary frames, or for eight of the largest.
+const ARENA_LEN: usize = 512 * 1024;
+const CACHE_LINE: usize = 64;
+
+/// Memory whose address a card keeps, and which is therefore never freed.
+pub(super) struct Region<D> {
+    memory: ManuallyDrop<D>,
+    len: usize,
+}
+
+impl<D: Dma> Region<D> {
+    pub(super) fn new(len: usize) -> Option<Self> {
+        Some(Self { memory: ManuallyDrop::new(D::allocate(len)?), len })
+    }
+
+    pub(super) fn physical(&self, offset: usize) -> u64 {
+        self.memory.physical() + offset as u64
+    }
+
+    /// The address of element `index`, were the region an array of `T`.
+    pub(super) fn element<T>(&self, index: usize) -> *mut T {
+        assert!(index < self.len / size_of::<T>());
+        self.memory.as_ptr().as_ptr().cast::<T>().wrapping_add(index)
+    }
+
+    /// # Safety
+    ///
+    /// No part of `range` is lent to the card.
+    #[inline]
+    pub(super) unsafe fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is inside memory that is initialised, ours, and left alone by the card.
+        unsafe { core::slice::from_raw_parts_mut(self.memory.as_ptr().add(range.start).as_ptr(), range.len()) }
+    }
+}
+
+/// Outgoing frames of any size, end to end in a circle. It starts over when empty, so a light load stays in warm memory.
+pub(super) struct Arena<D> {
+    region: Region<D>,
+    /// Where each frame in flight starts, oldest first, and whether the card has finished with it.
+    frames: VecDeque<(usize, bool)>,
+    /// The token of the oldest frame. Tokens count up.
+    oldest: u32,
+    /// The end of the newest frame.
+    end: usize,
+}
+
+impl<D: Dma> Arena<D> {
+    pub(super) fn new() -> Option<Self> {
+        Some(Self { region: Region::new(ARENA_LEN)?, frames: VecDeque::new(), oldest: 0, end: 0 })
+    }
+
+    /// Makes room for a frame, and returns its token, its physical address and its bytes.
+    #[inline]
+    pub(super) fn push(&mut self, len: usize) -> Option<(u32, u64, &mut [u8])> {
+        let room = len.max(1).next_multiple_of(CACHE_LINE);
+        let (start, limit) = match self.frames.front() {
+            None => (0, ARENA_LEN),
+            Some(&(oldest, _)) if self.end <= oldest => (self.end, oldest),
+            Some(_) if self.end + room <= ARENA_LEN => (self.end, ARENA_LEN),
+            Some(&(oldest, _)) => (0, oldest),
+        };
+        if start + room > limit {
+            return None;
+        }
+        let token = self.oldest.wrapping_add(self.frames.len() as u32);
+        self.frames.push_back((start, false));
+        self.end = start + room;
+        // SAFETY: the range lies between the end of the newest frame in flight and the start of the oldest.
+        Some((token, self.region.physical(start), unsafe { self.region.bytes(start..start + len) }))
+    }
+
+    /// Takes a frame back from the card. Frames may come back in any order.
+    #[inline]
+    pub(super) fn release(&mut self, token: u32) {
+        self.frames[token.wrapping_sub(self.oldest) as usize].1 = true;
+        while self.frames.pop_front_if(|&mut (_, done)| done).is_some() {
+            self.oldest = self.oldest.wrapping_add(1);
+        }
+    }
+}

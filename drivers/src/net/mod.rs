@@ -1,0 +1,64 @@
+//! Network cards. A driver turns its card into a [`Nic`]: queue pairs behind [`Receive`] and [`Transmit`].
+
+mod arena;
+pub mod e1000;
+pub mod virtio;
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+/// The longest frame: an Ethernet header and the largest IP packet.
+pub const MAX_FRAME: usize = 14 + u16::MAX as usize;
+
+/// A running network card.
+pub struct Nic {
+    /// Its Ethernet address.
+    pub mac: [u8; 6],
+    /// Whether it takes [`Offload::checksum`].
+    pub checksums: bool,
+    /// Whether it takes [`Offload::segments`].
+    pub segments: bool,
+    /// Its queue pairs. Both halves of pair `n` raise the card's interrupt `n`.
+    pub pairs: Vec<Pair>,
+}
+
+/// A receive queue and a transmit queue.
+pub type Pair = (Box<dyn Receive>, Box<dyn Transmit>);
+
+/// Work on a frame that is left to the card.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offload {
+    /// Sum the frame from the first offset to its end, and store that at the second, which counts from the first.
+    pub checksum: Option<(u16, u16)>,
+    /// Cut a TCP frame into segments: the length of the headers that each repeats, and of its payload.
+    pub segments: Option<(u16, u16)>,
+}
+
+/// The card broke its protocol, and the queue cannot be used further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Broken;
+
+/// A queue of arriving frames.
+pub trait Receive: Send {
+    /// Passes up to `budget` frames to `deliver`, gives their buffers back to the card, and returns their number.
+    /// The flag says that the card vouches for the frame's TCP or UDP checksum. A damaged frame comes as an empty one.
+    fn receive(&mut self, budget: usize, deliver: &mut dyn FnMut(&mut [u8], bool)) -> Result<usize, Broken>;
+
+    /// Asks for an interrupt at the next frame. Returns `true` if none is waiting, so that the caller may sleep.
+    fn enable_interrupt(&mut self) -> bool;
+
+    /// Call after each interrupt: lowers it, and holds further ones back.
+    fn acknowledge(&mut self);
+}
+
+/// A queue of frames to send.
+pub trait Transmit: Send {
+    /// Queues a frame of `len` bytes, which `fill` writes. Returns `false`, without calling it, if there is no room.
+    fn send(&mut self, len: usize, offload: Offload, fill: &mut dyn FnMut(&mut [u8])) -> bool;
+
+    /// Tells the card of what was queued. This is the slow step, so call it once for a batch.
+    fn flush(&mut self);
+
+    /// Asks for an interrupt when a frame has left. Returns `true` if none has yet, so that the caller may sleep.
+    fn enable_interrupt(&mut self) -> bool;
+}
