@@ -22,6 +22,7 @@ mod backlog;
 mod backtrace;
 pub mod cli;
 mod elf;
+mod folder;
 mod guest;
 pub mod harness;
 mod image;
@@ -35,6 +36,7 @@ mod setup;
 mod util;
 
 pub use accel::Accel;
+pub use folder::write_image;
 pub use guest::Guest;
 pub use machine::{Boot, Forward, Machine, Memory, Network, Nic, Protocol};
 pub use process::Exit;

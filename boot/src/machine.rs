@@ -249,7 +249,7 @@ impl Machine {
         self
     }
 
-    /// Adds a raw image as a virtio disk. It is read-only if the file is.
+    /// Adds a raw image as a virtio disk. It is read-only if the file is. A folder is copied into a temporary FAT image.
     pub fn disk(mut self, image: impl Into<PathBuf>) -> Self {
         self.disks.push(image.into());
         self

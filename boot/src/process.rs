@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::backtrace::Symbolizer;
 use crate::util::{shell_line, status};
-use crate::{Forward, Machine, Program, backlog, image};
+use crate::{Forward, Machine, Program, backlog, folder, image};
 
 /// On the console this byte (Ctrl-C) asks the kernel to flush its files and exit.
 const STOP_REQUEST: u8 = 0x03;
@@ -80,6 +80,13 @@ impl Qemu {
         let watchdog = Watchdog::start(scratch.path())?;
         let image = scratch.path().join("image");
         image::write(program, &machine.args, machine.boot, &image)?;
+
+        let mut machine = machine.clone();
+        for (index, disk) in machine.disks.iter_mut().enumerate().filter(|(_, disk)| disk.is_dir()) {
+            let copy = scratch.path().join(format!("disk{index}"));
+            folder::write_image(disk, &copy)?;
+            *disk = copy;
+        }
 
         // After the slow steps, so that the ports are still free when QEMU binds them.
         let machine = machine.checked()?;

@@ -125,7 +125,6 @@ fn raw_drive(options: &str, path: &Path) -> OsString {
 fn check_disk(path: &Path) -> Result<()> {
     let name = path.display();
     let metadata = path.metadata().with_context(|| format!("cannot open the disk image {name}"))?;
-    ensure!(!metadata.is_dir(), "the disk image {name} is a folder");
     if metadata.is_file() {
         File::open(path).with_context(|| format!("cannot open the disk image {name}"))?;
         ensure!(metadata.len() >= SECTOR_BYTES, "the disk image {name} is smaller than one sector");

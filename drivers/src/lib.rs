@@ -7,10 +7,13 @@
 
 extern crate alloc;
 
+mod calendar;
 mod dma;
+pub mod fat;
 mod mmio;
 pub mod net;
 pub mod pci;
+pub mod rtc;
 pub mod virtio;
 
 pub use dma::Dma;

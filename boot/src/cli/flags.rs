@@ -42,8 +42,8 @@ pub struct MachineFlags {
     /// Attach the card to this tap device instead of user networking
     #[arg(long, value_name = "NAME")]
     tap: Option<String>,
-    /// Attach a raw image as a virtio disk; may be repeated
-    #[arg(long, value_name = "IMAGE")]
+    /// Attach a raw image, or a temporary FAT copy of a folder, as a virtio disk; may be repeated
+    #[arg(long, value_name = "IMAGE|FOLDER")]
     pub disk: Vec<PathBuf>,
     /// Stop a run, or fail a test, that takes longer [default: none to run, 60 to test]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]

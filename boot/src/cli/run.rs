@@ -43,6 +43,12 @@ pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
     for Forward { host, guest, protocol } in &machine.forwards {
         status("Forwarding", format_args!("127.0.0.1:{host} to the guest's {protocol} port {guest}"));
     }
+    for folder in machine.disks.iter().filter(|disk| disk.is_dir()) {
+        status(
+            "Copying",
+            format_args!("{} to a temporary disk; what the guest writes there is not kept", folder.display()),
+        );
+    }
     let mut qemu = Qemu::start(&machine, program, io::stdout())?;
     forward_input(&qemu);
     match supervise(&mut qemu, machine.timeout) {

@@ -1,5 +1,6 @@
 //! Virtio 1.2 over PCI: the transport, the split virtqueue, and the devices on them.
 
+pub mod blk;
 mod queue;
 mod transport;
 

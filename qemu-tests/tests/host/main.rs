@@ -1,1 +1,3 @@
 //! Tests that drive a guest from the host. They share one binary, since each binary is a link.
+
+mod storage;

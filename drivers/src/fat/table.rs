@@ -1,0 +1,197 @@
+//! The allocation table, and the record in memory of which clusters are taken.
+//!
+//! A cluster is taken in memory as soon as a file needs it, and enters the table only when the file is committed.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use super::layout::{FIRST_CLUSTER, Width};
+use super::{Error, Map, Outcome, Storage, Volume};
+
+pub const FREE: u32 = 0;
+/// How much of the table is at hand. All of a FAT12 table fits, so no entry straddles two windows.
+pub const WINDOW: u64 = 8192;
+
+pub const CYCLE: Error = Error::Corrupt("a cluster chain has a cycle");
+pub const BROKEN_CHAIN: Error = Error::Corrupt("a cluster chain leads to a free or missing cluster");
+
+/// One bit for each cluster.
+#[derive(Default)]
+pub struct ClusterSet(Vec<u64>);
+
+impl ClusterSet {
+    /// An empty set for clusters below `end`.
+    pub fn new(end: u32) -> Result<Self, Error> {
+        let (mut words, len) = (Vec::new(), end.div_ceil(u64::BITS) as usize);
+        words.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+        words.resize(len, 0);
+        Ok(Self(words))
+    }
+
+    pub fn contains(&self, cluster: u32) -> bool {
+        self.0.get((cluster / u64::BITS) as usize).is_some_and(|word| word >> (cluster % u64::BITS) & 1 != 0)
+    }
+
+    pub fn set(&mut self, cluster: u32, member: bool) {
+        let (word, bit) = (&mut self.0[(cluster / u64::BITS) as usize], 1 << (cluster % u64::BITS));
+        *word = if member { *word | bit } else { *word & !bit };
+    }
+}
+
+pub struct Table {
+    /// The bytes of the table from `start` on, or none.
+    window: Vec<u8>,
+    start: u64,
+    changed: Option<Range<usize>>,
+    taken: ClusterSet,
+    free: u32,
+    /// Where the search for a free cluster goes on.
+    cursor: u32,
+}
+
+impl Table {
+    /// A table with nothing free, until [`Table::adopt`].
+    pub fn new() -> Self {
+        Self {
+            window: Vec::new(),
+            start: 0,
+            changed: None,
+            taken: ClusterSet::default(),
+            free: 0,
+            cursor: FIRST_CLUSTER,
+        }
+    }
+
+    pub fn adopt(&mut self, taken: ClusterSet, free: u32) {
+        (self.taken, self.free) = (taken, free);
+    }
+
+    pub fn free(&self) -> u32 {
+        self.free
+    }
+}
+
+impl<S: Storage> Volume<S> {
+    /// Brings a cluster's entry into the window, and returns its bytes there and its shift within them.
+    #[inline]
+    fn locate_link(&mut self, cluster: u32) -> Outcome<(Range<usize>, u32), S> {
+        let bit = u64::from(cluster) * self.layout.width as u64;
+        let (byte, shift) = (bit / u64::from(u8::BITS), bit % u64::from(u8::BITS));
+        if byte.wrapping_sub(self.table.start) >= self.table.window.len() as u64 {
+            self.move_window(byte - byte % WINDOW)?;
+        }
+        let at = (byte - self.table.start) as usize;
+        let len = if self.layout.width == Width::Fat32 { size_of::<u32>() } else { size_of::<u16>() };
+        Ok((at..at + len, shift as u32))
+    }
+
+    fn move_window(&mut self, start: u64) -> Outcome<(), S> {
+        self.write_table()?;
+        let mut window = core::mem::take(&mut self.table.window);
+        window.resize(WINDOW.min(self.layout.table_len - start) as usize, 0);
+        self.read(self.layout.table + start, &mut window)?;
+        (self.table.window, self.table.start) = (window, start);
+        Ok(())
+    }
+
+    /// Passes the window's changes on to every copy of the table.
+    pub(super) fn write_table(&mut self) -> Outcome<(), S> {
+        let Some(changed) = self.table.changed.take() else { return Ok(()) };
+        let offset = self.layout.table + self.table.start + changed.start as u64;
+        (0..u64::from(self.layout.copies))
+            .try_for_each(|copy| {
+                self.storage.write(offset + copy * self.layout.table_len, &self.table.window[changed.clone()])
+            })
+            .inspect_err(|_| self.fail())
+    }
+
+    #[inline]
+    fn word(&self, bytes: Range<usize>) -> u32 {
+        self.table.window[bytes].iter().rev().fold(0, |word, &byte| word << u8::BITS | u32::from(byte))
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self, cluster: u32) -> Outcome<u32, S> {
+        let (bytes, shift) = self.locate_link(cluster)?;
+        Ok(self.word(bytes) >> shift & self.layout.width.mask())
+    }
+
+    pub(super) fn set_link(&mut self, cluster: u32, next: u32) -> Outcome<(), S> {
+        let (bytes, shift) = self.locate_link(cluster)?;
+        let word = self.word(bytes.clone()) & !(self.layout.width.mask() << shift) | next << shift;
+        self.table.window[bytes.clone()].copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
+        let before = self.table.changed.take().unwrap_or(bytes.clone());
+        self.table.changed = Some(before.start.min(bytes.start)..before.end.max(bytes.end));
+        Ok(())
+    }
+
+    pub(super) fn end_chain(&mut self, cluster: u32) -> Outcome<(), S> {
+        self.set_link(cluster, self.layout.width.mask())
+    }
+
+    /// Follows the chain from `first`, which may be 0 for none, for at most `limit` clusters. Also tells whether it
+    /// ended there. The inner error is damage, as opposed to a failure of the disk.
+    pub(super) fn chain(&mut self, first: u32, limit: u32) -> Outcome<Result<(Map, bool), Error>, S> {
+        let mut map = Map::new(&self.layout);
+        let (mut cluster, mut ended, mut next_check) = (first, first == FREE, 2);
+        while !ended && map.len() < limit {
+            if !self.layout.holds(cluster) {
+                return Ok(Err(BROKEN_CHAIN));
+            }
+            map.push(cluster);
+            // Checking at each doubling finds a cycle before it has cost much, and keeps the walk near linear.
+            if map.fragments() == next_check {
+                next_check *= 2;
+                if map.has_cycle() {
+                    return Ok(Err(CYCLE));
+                }
+            }
+            cluster = self.link(cluster)?;
+            ended = cluster > self.layout.width.bad();
+        }
+        let loops = !ended && (map.has_cycle() || map.clusters(0).any(|earlier| earlier == cluster));
+        Ok(if loops { Err(CYCLE) } else { Ok((map, ended)) })
+    }
+
+    /// Takes `count` free clusters in memory, all or none, and adds them to `map`.
+    pub(super) fn allocate(&mut self, map: &mut Map, count: u32) -> Result<(), Error> {
+        let table = &mut self.table;
+        table.free = table.free.checked_sub(count).ok_or(Error::DiskFull)?;
+        for _ in 0..count {
+            let adjoining = map.last().map(|last| last + 1);
+            let cluster = (adjoining.filter(|&next| next < self.layout.end && !table.taken.contains(next)))
+                .or_else(|| {
+                    let mut all = (table.cursor..self.layout.end).chain(FIRST_CLUSTER..table.cursor);
+                    all.find(|&cluster| !table.taken.contains(cluster)).inspect(|&found| table.cursor = found)
+                })
+                .expect("the count of free clusters matches the set");
+            table.taken.set(cluster, true);
+            map.push(cluster);
+        }
+        Ok(())
+    }
+
+    /// Enters clusters `linked..len` of `map` in the table, after those that are there.
+    pub(super) fn extend_chain(&mut self, map: &Map, linked: u32, len: u32) -> Outcome<(), S> {
+        let skip = linked.saturating_sub(1);
+        let mut clusters = map.clusters(skip).take((len - skip) as usize).peekable();
+        while let Some(cluster) = clusters.next() {
+            self.set_link(cluster, clusters.peek().copied().unwrap_or(self.layout.width.mask()))?;
+        }
+        Ok(())
+    }
+
+    /// Frees all but the first `keep` clusters of `map`, of which the table knows the first `linked`. Nothing durable
+    /// may lead to them any more.
+    pub(super) fn release(&mut self, map: &mut Map, keep: u32, linked: u32) -> Outcome<(), S> {
+        for (index, cluster) in (keep..).zip(map.clusters(keep)) {
+            if index < linked {
+                self.set_link(cluster, FREE)?;
+            }
+            self.table.taken.set(cluster, false);
+            self.table.free += 1;
+        }
+        map.truncate(keep);
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! Disks and files. Images are made by `mkfs.fat`, and judged by `fsck.fat` and `mtools`.
+
+mod crash;
+mod folder;
+mod volume;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use qemu_tests::*;
+
+/// Every path below a root, with a file's contents or `None` for a directory.
+type Tree = BTreeMap<String, Option<Vec<u8>>>;
+
+/// Makes `dir/disk.img` of `kib` KiB with these arguments for `mkfs.fat`.
+fn mkfs(dir: &Path, kib: u32, args: &str) -> Result<PathBuf> {
+    let image = dir.join("disk.img");
+    let _ = fs::remove_file(&image);
+    output_of(
+        tool("mkfs.fat", "dosfstools")?.args(args.split_whitespace()).arg("-C").arg(&image).arg(kib.to_string()),
+    )?;
+    Ok(image)
+}
+
+/// Fails unless `fsck.fat` has nothing at all to say.
+fn fsck(image: &Path) -> Result<()> {
+    let report = output_of(tool("fsck.fat", "dosfstools")?.arg("-n").arg(image))?;
+    anyhow::ensure!(report.lines().count() == 2, "fsck.fat has complaints:\n{report}");
+    Ok(())
+}
+
+fn mtools(name: &'static str, image: &Path) -> Result<Command> {
+    let mut command = tool(name, "mtools")?;
+    command.env("LC_ALL", "C.UTF-8").env("MTOOLS_SKIP_CHECK", "1").arg("-i").arg(image);
+    Ok(command)
+}
+
+/// What `mtools` finds in an image.
+fn extract(image: &Path) -> Result<Tree> {
+    let out = tempfile::tempdir()?;
+    output_of(mtools("mcopy", image)?.args(["-s", "::/"]).arg(out.path()))?;
+    let mut tree = Tree::new();
+    let mut pending = vec![out.path().to_owned()];
+    while let Some(dir) = pending.pop() {
+        for entry in fs::read_dir(dir)? {
+            let path = entry?.path();
+            let name = format!("/{}", path.strip_prefix(out.path())?.display());
+            tree.insert(name, if path.is_dir() { None } else { Some(fs::read(&path)?) });
+            pending.extend(path.is_dir().then_some(path));
+        }
+    }
+    Ok(tree)
+}
+
+/// Sizes by path, which is all of a tree that fits in a failure message.
+fn outline(tree: &Tree) -> Vec<(&str, Option<usize>)> {
+    tree.iter().map(|(path, contents)| (path.as_str(), contents.as_ref().map(Vec::len))).collect()
+}
+
+#[track_caller]
+fn assert_same(found: &Tree, expected: &Tree) {
+    assert_eq!(outline(found), outline(expected));
+    for (path, contents) in expected {
+        assert!(found[path] == *contents, "the contents of {path} differ");
+    }
+}
+
+fn noise(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes);
+    bytes
+}
