@@ -49,9 +49,13 @@ pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
             format_args!("{} to a temporary disk; what the guest writes there is not kept", folder.display()),
         );
     }
+    let signal = Arc::new(AtomicUsize::new(0));
+    for number in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
+    }
     let mut qemu = Qemu::start(&machine, program, io::stdout())?;
     forward_input(&qemu);
-    match supervise(&mut qemu, machine.timeout) {
+    match supervise(&mut qemu, &signal, machine.timeout) {
         // Whoever read our output has had enough, as `head` does.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
             Ok(ExitCode::from(SIGNALLED + SIGPIPE as u8))
@@ -70,11 +74,7 @@ fn forward_input(qemu: &Qemu) {
 }
 
 /// Waits for the guest, a signal or the time-out, and returns the command's exit status.
-fn supervise(qemu: &mut Qemu, timeout: Option<Duration>) -> Result<u8> {
-    let signal = Arc::new(AtomicUsize::new(0));
-    for number in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-    }
+fn supervise(qemu: &mut Qemu, signal: &AtomicUsize, timeout: Option<Duration>) -> Result<u8> {
     let signalled = || Some(signal.swap(0, Ordering::Relaxed) as u8).filter(|&number| number != 0);
 
     let start = Instant::now();
