@@ -1,0 +1,44 @@
+/* One image for every boot path. QEMU loads it at the physical addresses below; the BIOS and UEFI loader puts it
+   anywhere. Each segment starts a page, so that `memory::init` can give it its own permissions. */
+
+ENTRY(_start)
+
+IMAGE_OFFSET = 0xffffffff80000000;
+
+/* A test program has no `main` of its own. */
+EXTERN(hata_test_main)
+PROVIDE(hata_main = hata_test_main);
+
+PHDRS {
+    text PT_LOAD FLAGS(5);
+    rodata PT_LOAD FLAGS(4);
+    data PT_LOAD FLAGS(6);
+    note PT_NOTE FLAGS(4);
+}
+
+SECTIONS {
+    . = IMAGE_OFFSET + 2M;
+    __executable_start = .;
+    .text : AT(ADDR(.text) - IMAGE_OFFSET) { *(.text .text.*) } :text
+    __etext = .;
+
+    . = ALIGN(4K);
+    __rodata_start = .;
+    .note.pvh : AT(ADDR(.note.pvh) - IMAGE_OFFSET) { KEEP(*(.note.pvh)) } :rodata :note
+    .bootloader-config : { KEEP(*(.bootloader-config)) } :rodata
+    .hata_args : { KEEP(*(.hata_args)) }
+    .rodata : { *(.rodata .rodata.*) }
+    .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) *(.got .got.*) }
+    linkme_TESTS : { KEEP(*(linkme_TESTS)) }
+    linkm2_TESTS : { KEEP(*(linkm2_TESTS)) }
+    .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
+    .eh_frame_hdr : { __GNU_EH_FRAME_HDR = .; KEEP(*(.eh_frame_hdr)) }
+    .eh_frame : { KEEP(*(.eh_frame)) }
+
+    . = ALIGN(4K);
+    __data_start = .;
+    .data : AT(ADDR(.data) - IMAGE_OFFSET) { *(.data .data.*) } :data
+    .bss : { *(.bss .bss.*) *(COMMON) }
+    . = ALIGN(4K);
+    __image_end = .;
+}

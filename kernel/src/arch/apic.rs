@@ -1,0 +1,117 @@
+//! The local APIC, in xAPIC mode (SDM chapter 11): the timer and interrupts between cores.
+
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicPtr, Ordering, fence};
+
+use super::traps::{EDGE_VECTORS, KICK, SPURIOUS_VECTOR, TIMER};
+use super::{Section, core_id, cpu};
+
+// Register offsets (SDM table 11-1).
+const ID: usize = 0x20;
+const TASK_PRIORITY: usize = 0x80;
+pub(super) const END_OF_INTERRUPT: usize = 0xb0;
+const SPURIOUS: usize = 0xf0;
+const COMMAND_LOW: usize = 0x300;
+const COMMAND_HIGH: usize = 0x310;
+const TIMER_VECTOR: usize = 0x320;
+const LEGACY_PIN: usize = 0x350;
+const TIMER_INITIAL: usize = 0x380;
+const TIMER_CURRENT: usize = 0x390;
+const TIMER_DIVIDE: usize = 0x3e0;
+
+const ENABLED: u32 = 1 << 8;
+const MASKED: u32 = 1 << 16;
+const DIVIDE_BY_16: u32 = 0b0011;
+const ID_SHIFT: u32 = 24;
+
+// The interrupt command register (SDM 11.6.1).
+const SEND_PENDING: u32 = 1 << 12;
+const ASSERT: u32 = 1 << 14;
+const INIT: u32 = 0b101 << 8;
+const STARTUP: u32 = 0b110 << 8;
+
+// The address of a message-signalled interrupt (SDM 11.11.1).
+const MESSAGE_BASE: u64 = 0xfee0_0000;
+const MESSAGE_ID_SHIFT: u32 = 12;
+
+/// Every core sees its own APIC here.
+pub(super) static REGISTERS: AtomicPtr<u32> = AtomicPtr::new(core::ptr::null_mut());
+
+fn read(register: usize) -> u32 {
+    // SAFETY: `locate` came first, and the offset is a register's.
+    unsafe { REGISTERS.load(Ordering::Relaxed).byte_add(register).read_volatile() }
+}
+
+fn write(register: usize, value: u32) {
+    // SAFETY: as in `read`.
+    unsafe { REGISTERS.load(Ordering::Relaxed).byte_add(register).write_volatile(value) }
+}
+
+/// Says where the registers are.
+///
+/// # Safety
+/// They are mapped there, uncached, for ever.
+pub unsafe fn locate(registers: NonNull<u8>) {
+    REGISTERS.store(registers.as_ptr().cast(), Ordering::Relaxed);
+}
+
+/// Turns on this core's APIC, with the timer stopped and the legacy controller shut out.
+pub fn enable() {
+    write(SPURIOUS, ENABLED | u32::from(SPURIOUS_VECTOR));
+    write(TASK_PRIORITY, 0);
+    write(LEGACY_PIN, MASKED);
+    write(TIMER_DIVIDE, DIVIDE_BY_16);
+    write(TIMER_INITIAL, 0);
+    write(TIMER_VECTOR, (EDGE_VECTORS + TIMER).into());
+    cpu::CORES[core_id()].apic_id.store(read(ID) >> ID_SHIFT, Ordering::Relaxed);
+}
+
+pub(super) fn id_of(core: usize) -> u32 {
+    cpu::CORES[core].apic_id.load(Ordering::Relaxed)
+}
+
+pub(super) fn acknowledge() {
+    write(END_OF_INTERRUPT, 0);
+}
+
+/// Fires the timer once, after so many ticks. Zero stops it.
+pub(super) fn start_timer(ticks: u32) {
+    write(TIMER_INITIAL, ticks);
+}
+
+pub(super) fn timer_ticks_left() -> u32 {
+    read(TIMER_CURRENT)
+}
+
+fn send(_: &Section, apic_id: u32, command: u32) {
+    // What the receiver is told to look at must not be reordered past the volatile writes.
+    fence(Ordering::Release);
+    while read(COMMAND_LOW) & SEND_PENDING != 0 {
+        core::hint::spin_loop();
+    }
+    write(COMMAND_HIGH, apic_id << ID_SHIFT);
+    write(COMMAND_LOW, ASSERT | command);
+}
+
+/// Makes `core` run a checkpoint, waking it if it is halted.
+#[inline(never)]
+pub fn kick(section: &Section, core: usize) {
+    if core == core_id() {
+        cpu::request_checkpoint(KICK);
+    } else {
+        send(section, id_of(core), (EDGE_VECTORS + KICK).into());
+    }
+}
+
+pub(super) fn send_init(section: &Section, apic_id: u32) {
+    send(section, apic_id, INIT);
+}
+
+pub(super) fn send_startup(section: &Section, apic_id: u32, page: u8) {
+    send(section, apic_id, STARTUP | u32::from(page));
+}
+
+/// The address and data that a device writes to fire `line` on `core`.
+pub fn message(core: usize, line: u8) -> (u64, u32) {
+    (MESSAGE_BASE | u64::from(id_of(core)) << MESSAGE_ID_SHIFT, (EDGE_VECTORS + line).into())
+}

@@ -1,0 +1,197 @@
+//! The block that GS points at, and the features that each core turns on.
+//!
+//! One GS-relative instruction cannot be split by an interrupt, so it is safe even where a thread may migrate.
+
+use core::arch::asm;
+use core::mem::offset_of;
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use x86_64::VirtAddr;
+use x86_64::registers::control::{Cr0, Cr0Flags, Cr4, Cr4Flags, Efer, EferFlags};
+use x86_64::registers::model_specific::GsBase;
+
+/// Sets of cores are one `u64`.
+pub const MAX_CORES: usize = 64;
+
+/// Set in [`Core::depth`] while no interrupt waits for a checkpoint, so that one test for zero asks both "is this the
+/// outermost section?" and "is there work?".
+pub(super) const QUIET: u32 = 1 << 31;
+
+/// Only its own core writes a block once that core runs.
+#[repr(C, align(128))]
+pub(super) struct Core {
+    /// The number of open sections, and [`QUIET`].
+    depth: AtomicU32,
+    /// The number of pins. Follows `depth`, so that one load reads both.
+    pins: AtomicU32,
+    /// The interrupt lines that have fired since the last checkpoint.
+    fired: AtomicU64,
+    /// Those of them that are level-triggered, and so not yet acknowledged.
+    unacknowledged: AtomicU64,
+    /// The mounted thread, or zero.
+    thread: AtomicUsize,
+    id: AtomicUsize,
+    /// The top of the carrier's stack.
+    pub stack: AtomicUsize,
+    pub apic_id: AtomicU32,
+}
+
+pub(super) const DEPTH: usize = offset_of!(Core, depth);
+pub(super) const FIRED: usize = offset_of!(Core, fired);
+pub(super) const UNACKNOWLEDGED: usize = offset_of!(Core, unacknowledged);
+pub(super) const STACK: usize = offset_of!(Core, stack);
+const PINS: usize = offset_of!(Core, pins);
+const THREAD: usize = offset_of!(Core, thread);
+const ID: usize = offset_of!(Core, id);
+
+// SAFETY: every field is an integer.
+pub(super) static CORES: [Core; MAX_CORES] = unsafe { core::mem::zeroed() };
+pub(super) static COUNT: AtomicUsize = AtomicUsize::new(1);
+
+#[inline(always)]
+fn read<const OFFSET: usize>() -> usize {
+    let value;
+    // SAFETY: GS points at a `Core` from `enter` on, and the offset is one of its fields'.
+    unsafe { asm!("mov {}, gs:[{}]", out(reg) value, const OFFSET, options(nostack, preserves_flags, readonly)) };
+    value
+}
+
+/// Reads and clears a field that interrupts set bits in.
+#[inline]
+fn take<const OFFSET: usize>() -> u64 {
+    let bits = read::<OFFSET>() as u64;
+    // SAFETY: as in `read`. Bits that an interrupt has set since then stay set.
+    unsafe { asm!("xor gs:[{}], {}", const OFFSET, in(reg) bits, options(nostack)) };
+    bits
+}
+
+/// Makes the calling core number `id`, inside one section.
+///
+/// # Safety
+/// Each core calls this once, first of all, with an `id` of its own.
+pub unsafe fn enter(id: usize) {
+    let core = &CORES[id];
+    core.depth.store(QUIET | 1, Relaxed);
+    core.id.store(id, Relaxed);
+    GsBase::write(VirtAddr::from_ptr(core));
+    let features = raw_cpuid::CpuId::new().get_extended_processor_and_feature_identifiers();
+    if !features.is_some_and(|features| features.has_execute_disable()) {
+        super::fatal(format_args!("this CPU cannot mark data as not executable (it lacks NX)"));
+    }
+    // SAFETY: these only add checks, turn caching on, and let kernel mappings outlast a TLB flush.
+    unsafe {
+        Efer::update(|flags| flags.insert(EferFlags::NO_EXECUTE_ENABLE));
+        Cr0::update(|flags| {
+            flags.insert(Cr0Flags::WRITE_PROTECT | Cr0Flags::NUMERIC_ERROR);
+            flags.remove(Cr0Flags::CACHE_DISABLE | Cr0Flags::NOT_WRITE_THROUGH);
+        });
+        Cr4::update(|flags| flags.insert(Cr4Flags::PAGE_GLOBAL));
+    }
+    super::vector_state::enable();
+}
+
+/// The number of this core. Outside a section or pin it may be out of date at once.
+#[inline(always)]
+pub fn core_id() -> usize {
+    read::<ID>()
+}
+
+/// The number of cores.
+#[inline]
+pub fn core_count() -> usize {
+    COUNT.load(Relaxed)
+}
+
+/// The top of this core's carrier stack.
+#[inline(always)]
+pub fn carrier_stack() -> usize {
+    read::<STACK>()
+}
+
+/// The word that [`set_thread`] stored.
+#[inline(always)]
+pub fn thread() -> usize {
+    read::<THREAD>()
+}
+
+/// Whether any core has stored this word.
+pub fn is_mounted(thread: usize) -> bool {
+    CORES[..core_count()].iter().any(|core| core.thread.load(Relaxed) == thread)
+}
+
+/// Records the mounted thread.
+///
+/// # Safety
+/// The scheduler trusts this word.
+#[inline(always)]
+pub unsafe fn set_thread(thread: usize) {
+    // SAFETY: as in `read`.
+    unsafe { asm!("mov gs:[{}], {}", const THREAD, in(reg) thread, options(nostack, preserves_flags)) };
+}
+
+/// The number of open sections.
+#[inline(always)]
+pub fn depth() -> u32 {
+    read::<DEPTH>() as u32 & !QUIET
+}
+
+/// The number of pins that the mounted thread holds.
+#[inline(always)]
+pub fn pins() -> u32 {
+    (read::<DEPTH>() >> u32::BITS) as u32
+}
+
+/// Whether the core is inside exactly one section, with no pin.
+#[inline(always)]
+pub fn may_switch() -> bool {
+    read::<DEPTH>() & !(QUIET as usize) == 1
+}
+
+/// Changes the number of pins.
+///
+/// # Safety
+/// Only a pin that was added may be taken away.
+#[inline(always)]
+pub unsafe fn add_pins(change: i32) {
+    // SAFETY: as in `read`.
+    unsafe { asm!("add gs:[{}], {:e}", const PINS, in(reg) change, options(nostack)) };
+}
+
+/// Whether an interrupt waits for a checkpoint.
+#[inline]
+pub fn checkpoint_is_due() -> bool {
+    read::<DEPTH>() as u32 & QUIET == 0
+}
+
+/// Acts as if `line` had fired: the outermost section runs a checkpoint when it next ends.
+#[inline]
+pub fn request_checkpoint(line: u8) {
+    // SAFETY: as in `read`.
+    unsafe {
+        asm!("or gs:[{}], {}", const FIRED, in(reg) 1u64 << line, options(nostack));
+        asm!("and dword ptr gs:[{}], {}", const DEPTH, const !QUIET, options(nostack));
+    }
+}
+
+/// Takes the set of lines that have fired. The caller must act on them.
+#[inline]
+pub fn take_fired() -> u64 {
+    // SAFETY: as in `read`. The flag goes up first, so an interrupt in between asks for another checkpoint.
+    unsafe { asm!("bts dword ptr gs:[{}], 31", const DEPTH, options(nostack)) };
+    let fired = take::<FIRED>();
+    if read::<UNACKNOWLEDGED>() != 0 {
+        x86_64::instructions::interrupts::without_interrupts(|| super::ioapic::silence(take::<UNACKNOWLEDGED>()));
+    }
+    fired
+}
+
+/// Halts until an interrupt, unless one already waits for a checkpoint.
+pub fn halt() {
+    use x86_64::instructions::interrupts;
+    interrupts::disable();
+    if checkpoint_is_due() {
+        interrupts::enable();
+    } else {
+        interrupts::enable_and_hlt();
+    }
+}

@@ -1,0 +1,118 @@
+//! The kernel's spin lock.
+
+use core::mem;
+use core::ops::{Deref, DerefMut};
+
+use spin::mutex::SpinMutex;
+
+use super::Section;
+
+/// Looks at a taken lock between two `pause`s. Holders leave within tens of instructions, and a `pause` can cost a trip
+/// to the hypervisor.
+const LOOKS_PER_PAUSE: usize = 256;
+
+/// A spin lock whose guard is a kernel [`Section`], so that its holder is never preempted.
+pub struct SpinLock<T>(SpinMutex<T>);
+
+/// Proof that a [`SpinLock`] is held.
+pub struct SpinGuard<'a, T> {
+    lock: &'a SpinLock<T>,
+    section: Section,
+}
+
+impl<T> SpinLock<T> {
+    /// Makes an open lock.
+    pub const fn new(value: T) -> Self {
+        Self(SpinMutex::new(value))
+    }
+
+    /// Spins until the lock is free.
+    #[inline(always)]
+    pub fn lock(&self) -> SpinGuard<'_, T> {
+        let section = Section::enter();
+        self.acquire();
+        SpinGuard { lock: self, section }
+    }
+
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
+        let section = Section::enter();
+        self.try_acquire().then(|| SpinGuard { lock: self, section })
+    }
+
+    /// The value, which nobody else can be using.
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut()
+    }
+
+    /// Gives up the lock for its value.
+    pub fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+
+    #[inline(always)]
+    fn try_acquire(&self) -> bool {
+        self.0.try_lock().map(mem::forget).is_some()
+    }
+
+    #[inline(always)]
+    fn acquire(&self) {
+        if !self.try_acquire() {
+            self.acquire_contended();
+        }
+    }
+
+    #[cold]
+    fn acquire_contended(&self) {
+        while !(0..LOOKS_PER_PAUSE).any(|_| !self.0.is_locked() && self.try_acquire()) {
+            core::hint::spin_loop();
+        }
+    }
+}
+
+impl<T> SpinGuard<'_, T> {
+    /// The section that the guard holds.
+    #[inline(always)]
+    pub fn section(&self) -> &Section {
+        &self.section
+    }
+
+    /// Opens the lock for the length of `work`, without leaving the section.
+    ///
+    /// # Safety
+    /// `work` must not unwind.
+    #[inline(always)]
+    pub unsafe fn unlocked(&mut self, work: impl FnOnce(&mut Section)) {
+        // SAFETY: the guard holds the lock, `&mut self` rules out borrows of the value, and it is taken again below.
+        unsafe { self.lock.0.force_unlock() };
+        work(&mut self.section);
+        self.lock.acquire();
+    }
+}
+
+impl<T> Deref for SpinGuard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &*self.lock.0.as_mut_ptr() }
+    }
+}
+
+impl<T> DerefMut for SpinGuard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &mut *self.lock.0.as_mut_ptr() }
+    }
+}
+
+impl<T> Drop for SpinGuard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the guard holds the lock. The section ends afterwards.
+        unsafe { self.lock.0.force_unlock() }
+    }
+}

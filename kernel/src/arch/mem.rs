@@ -1,0 +1,98 @@
+//! The memory functions that compiled code calls.
+//!
+//! They replace the toolchain's, whose `rep` instructions start slowly on real CPUs and move a word or a byte at a time
+//! under emulation. Short lengths take two overlapping moves and no loop.
+
+use core::arch::asm;
+use core::arch::x86_64::__m128i;
+use core::mem::MaybeUninit;
+
+/// What one turn of a loop moves.
+type Block = [__m128i; 2];
+const BLOCK: usize = size_of::<Block>();
+
+/// Keeps the optimiser from turning a loop back into a call of the function that it is in.
+#[inline(always)]
+fn opaque() {
+    // SAFETY: no instruction.
+    unsafe { asm!("", options(nostack, preserves_flags)) }
+}
+
+/// A `T` at any address, whose bytes may be padding.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Bytes<T: Copy>(MaybeUninit<T>);
+
+/// Expands `$ends!(type)` with the widest type, up to a block, of which one fits in `$length` and two cover it.
+macro_rules! by_length {
+    ($length:expr, $ends:ident) => {
+        match $length {
+            BLOCK.. => $ends!(Block),
+            16.. => $ends!(__m128i),
+            8.. => $ends!(u64),
+            4.. => $ends!(u32),
+            2.. => $ends!(u16),
+            1 => $ends!(u8),
+            0 => {}
+        }
+    };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+    // SAFETY: the caller vouches for `length` bytes at each address. Both ends are read before anything is written,
+    // and the middle is copied in the direction that reads each byte before overwriting it.
+    unsafe {
+        let copy = |at: usize| {
+            *to.add(at).cast::<Bytes<Block>>() = *from.add(at).cast();
+            opaque();
+        };
+        macro_rules! ends {
+            ($word:ty) => {{
+                let last = length - size_of::<$word>();
+                let ends: [Bytes<$word>; 2] = [*from.cast(), *from.add(last).cast()];
+                if size_of::<$word>() == BLOCK {
+                    let blocks = (length - 1) / BLOCK;
+                    let forwards = to.addr().wrapping_sub(from.addr()) >= length;
+                    let mut block = 1;
+                    while block < blocks {
+                        copy(if forwards { block } else { blocks - block } * BLOCK);
+                        block += 1;
+                    }
+                }
+                (*to.cast(), *to.add(last).cast()) = (ends[0], ends[1]);
+            }};
+        }
+        by_length!(length, ends);
+    }
+    to
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
+    // In Rust, the optimiser would turn this call of `memmove` into one of `memcpy`.
+    core::arch::naked_asm!("jmp {}", sym memmove)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memset(to: *mut u8, byte: i32, length: usize) -> *mut u8 {
+    // SAFETY: the caller vouches for `length` bytes, and the pattern is as wide as the widest word.
+    unsafe {
+        let pattern = [core::arch::x86_64::_mm_set1_epi8(byte as i8); 2];
+        macro_rules! ends {
+            ($word:ty) => {{
+                let (word, last) = (*(&raw const pattern).cast::<Bytes<$word>>(), length - size_of::<$word>());
+                let mut at = 0;
+                while at < last {
+                    *to.add(at).cast() = word;
+                    opaque();
+                    at += size_of::<$word>();
+                }
+                *to.add(last).cast() = word;
+            }};
+        }
+        by_length!(length, ends);
+    }
+    to
+}

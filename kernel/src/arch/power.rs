@@ -1,0 +1,44 @@
+//! Stopping the machine.
+
+use core::fmt::{self, Write};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use x86_64::instructions::{hlt, interrupts, port::Port};
+
+use super::serial;
+
+/// QEMU's `isa-debugcon`, where the runner reads the whole status byte.
+const STATUS_PORT: u16 = 0xe9;
+/// QEMU's `isa-debug-exit`.
+const EXIT_PORT: u16 = 0xf4;
+/// `EX_SOFTWARE`.
+const FATAL_STATUS: u8 = 70;
+
+/// Stops the machine with an exit status. Without QEMU's exit device it says so, and this core halts.
+pub fn off(status: u8) -> ! {
+    interrupts::disable();
+    stop(serial::seize(), status)
+}
+
+/// Reports a fault that the kernel cannot survive, and stops the machine.
+pub fn fatal(message: fmt::Arguments) -> ! {
+    interrupts::disable();
+    let mut console = serial::seize();
+    let _ = writeln!(console, "hata: fatal: {message}");
+    stop(console, FATAL_STATUS)
+}
+
+fn stop(mut console: impl Write, status: u8) -> ! {
+    static STOPPING: AtomicBool = AtomicBool::new(false);
+    if !STOPPING.swap(true, Relaxed) {
+        // SAFETY: these ports are QEMU's devices, or nothing.
+        unsafe {
+            Port::new(STATUS_PORT).write(status);
+            Port::new(EXIT_PORT).write(status);
+        }
+        let _ = writeln!(console, "hata: halted with exit status {status}");
+    }
+    loop {
+        hlt();
+    }
+}

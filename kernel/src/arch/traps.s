@@ -1,0 +1,88 @@
+// Calls a function from anywhere, keeping all that compiled code may change. It gets the pushed registers' address.
+.macro call_preserving function
+    push rbp
+    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+        push \register
+    .endr
+    mov rdi, rsp
+    push rbx
+    mov rbx, rsp
+    and rsp, -16
+    sub rsp, 256
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps [rsp + 16 * \n], xmm\n
+    .endr
+    cld
+    call \function
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps xmm\n, [rsp + 16 * \n]
+    .endr
+    mov rsp, rbx
+    .irp register, rbx, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax, rbp
+        pop \register
+    .endr
+.endm
+
+.pushsection .text.hata_stubs, "ax"
+.balign {stub_bytes}
+.global hata_stubs
+hata_stubs:
+.set vector, 0
+.rept 256
+    .balign {stub_bytes}
+    .if vector < {level}
+        // The CPU pushes an error code for vectors 8, 10 to 14, 17, 21, 29 and 30 (SDM table 6-1).
+        .if ((0x60227d00 >> vector) & 1) == 0
+            push 0
+        .endif
+        push offset vector
+        jmp hata_exception
+    .elseif vector < {edge}
+        .set line, vector - {level}
+        bts qword ptr gs:[{unacknowledged}], offset line
+        bts qword ptr gs:[{fired}], offset line
+        jmp hata_interrupt
+    .elseif vector < {edge} + {lines}
+        .set line, vector - {edge}
+        bts qword ptr gs:[{fired}], offset line
+        jmp hata_edge_interrupt
+    .else
+        iretq
+    .endif
+    .set vector, vector + 1
+.endr
+
+hata_exception:
+    call_preserving {trap}
+    add rsp, 16
+    iretq
+
+hata_edge_interrupt:
+    push rax
+    mov rax, [rip + {apic}]
+    mov dword ptr [rax + {end_of_interrupt}], 0
+    pop rax
+hata_interrupt:
+    and dword ptr gs:[{depth}], {not_quiet}
+    jz 2f
+    iretq
+
+    // No section is open, so a thread was interrupted. Move the CPU's five words to that thread's stack: the checkpoint
+    // may switch away, and the next interrupt reuses this one.
+2:  inc dword ptr gs:[{depth}]
+    push rax
+    mov rax, rsp
+    mov rsp, [rax + 32]
+    .irp word, 5, 4, 3, 2, 1, 0
+        push qword ptr [rax + 8 * \word]
+    .endr
+    pop rax
+3:  sti
+    call_preserving {checkpoint}
+    cli
+    dec dword ptr gs:[{depth}]
+    jz 4f
+    iretq
+4:  inc dword ptr gs:[{depth}]
+    jmp 3b
+.popsection
