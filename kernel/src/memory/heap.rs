@@ -1,0 +1,123 @@
+//! The heap: slabs for small blocks, arenas for middling ones, and runs of frames for the rest.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::frames::{self, Priority};
+use super::slab::{Bin, Shelf};
+use super::{arena, class, stack};
+use crate::arch::{Initial, KernelStack, PAGE, PerCore, Section};
+
+static SHELVES: [Shelf; class::SIZES.len()] = {
+    let (mut shelves, mut class) = ([const { Shelf::new(class::GRAIN) }; _], 0);
+    while class < shelves.len() {
+        shelves[class] = Shelf::new(class::SIZES[class]);
+        class += 1;
+    }
+    shelves
+};
+
+/// One core's bin for each size class.
+pub(super) struct Bins([Bin; class::SIZES.len()]);
+
+impl Initial for Bins {
+    const INITIAL: Self = Self([const { Bin::new() }; _]);
+}
+
+impl Bins {
+    #[inline]
+    pub(super) fn take(&self, section: &Section, class: usize, priority: Priority) -> Option<NonNull<u8>> {
+        self.0[class].take().or_else(|| self.0[class].refill(section, &SHELVES[class], priority))
+    }
+
+    /// # Safety
+    /// The block is of this class, and no longer used.
+    #[inline(always)]
+    pub(super) unsafe fn give(&self, section: &Section, class: usize, block: NonNull<u8>) {
+        // SAFETY: by the contract.
+        unsafe { self.0[class].give(section, &SHELVES[class], block) }
+    }
+}
+
+static BINS: PerCore<Bins> = PerCore::new();
+
+/// How many [`Emergency`] guards exist.
+static EMERGENCIES: AtomicUsize = AtomicUsize::new(0);
+
+/// While one exists, small blocks may come from the stacks' reserve, so that running out of memory can be reported.
+pub struct Emergency(());
+
+impl Emergency {
+    /// Opens the reserve.
+    pub fn declare() -> Self {
+        EMERGENCIES.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Emergency {
+    fn drop(&mut self) {
+        EMERGENCIES.fetch_sub(1, Relaxed);
+    }
+}
+
+fn fits_arena(layout: Layout) -> bool {
+    layout.size() <= arena::MAX_SIZE && !layout.size().is_multiple_of(PAGE) && layout.align() <= class::GRAIN
+}
+
+/// Takes a block, if there is memory for it.
+#[inline(always)]
+pub fn allocate(layout: Layout) -> Option<NonNull<u8>> {
+    let section = Section::enter();
+    let at_hand = class::of(layout.size(), layout.align()).and_then(|class| BINS.get(&section).0[class].take());
+    at_hand.or_else(|| allocate_slowly(&section, layout))
+}
+
+#[inline(never)]
+fn allocate_slowly(section: &Section, layout: Layout) -> Option<NonNull<u8>> {
+    let priority =
+        if layout.size() <= PAGE && EMERGENCIES.load(Relaxed) > 0 { Priority::Stack } else { Priority::Heap };
+    let attempt = move |stack: &KernelStack| match class::of(layout.size(), layout.align()) {
+        Some(class) => BINS.get(stack).take(stack, class, priority),
+        None if fits_arena(layout) => arena::allocate(stack, layout.size(), priority),
+        None => frames::allocate_run(stack, layout.size().div_ceil(PAGE), layout.align().div_ceil(PAGE), priority)
+            .and_then(|run| NonNull::new(run as *mut u8)),
+    };
+    section.on_kernel_stack(move |stack| {
+        attempt(stack).or_else(|| {
+            stack::reclaim(stack);
+            attempt(stack)
+        })
+    })
+}
+
+/// Gives a block back.
+///
+/// # Safety
+/// It came from [`allocate`] with this layout, and is no longer used.
+#[inline(always)]
+pub unsafe fn free(block: NonNull<u8>, layout: Layout) {
+    let section = Section::enter();
+    // SAFETY: the layout leads to the same place as it did in `allocate`.
+    unsafe {
+        match class::of(layout.size(), layout.align()) {
+            Some(class) => BINS.get(&section).give(&section, class, block),
+            None => free_large(&section, block, layout),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+unsafe fn free_large(section: &Section, block: NonNull<u8>, layout: Layout) {
+    // SAFETY: by the contract.
+    section.on_kernel_stack(move |stack| unsafe {
+        if fits_arena(layout) {
+            arena::free(stack, block, layout.size());
+        } else {
+            frames::free_run(stack, block.addr().get(), layout.size().div_ceil(PAGE));
+        }
+    });
+}

@@ -1,0 +1,185 @@
+//! Objects of one size, cut from single frames. A core takes and gives them through a [`Bin`] of its own, with no
+//! atomics, and trades batches with the [`Shelf`] that all cores share. An empty slab's frame goes back at once.
+
+use core::cell::Cell;
+use core::ptr::{self, NonNull};
+
+use super::class::SLAB_BYTES;
+use super::frames::{self, Priority};
+use super::ring::{Links, Member, Ring};
+use crate::arch::{KernelStack, PAGE, Section, SpinLock};
+
+/// The first word of a free object.
+struct Free(*mut Free);
+
+/// Free objects, linked.
+#[derive(Clone, Copy)]
+struct Batch {
+    first: *mut Free,
+    count: usize,
+}
+
+impl Batch {
+    const EMPTY: Self = Self { first: ptr::null_mut(), count: 0 };
+
+    /// # Safety
+    /// The object is free, and the caller's.
+    #[inline(always)]
+    unsafe fn with(self, object: *mut Free) -> Self {
+        // SAFETY: by the contract.
+        unsafe { object.write(Free(self.first)) };
+        Self { first: object, count: self.count + 1 }
+    }
+
+    #[inline(always)]
+    fn split(self) -> Option<(NonNull<Free>, Self)> {
+        let first = NonNull::new(self.first)?;
+        // SAFETY: `with` linked it.
+        Some((first, Self { first: unsafe { first.as_ref().0 }, count: self.count - 1 }))
+    }
+}
+
+/// The end of a slab's page. The shelf's lock guards it.
+struct Header {
+    links: Links<Header>,
+    free: Cell<Batch>,
+}
+
+const _: () = assert!(SLAB_BYTES + size_of::<Header>() == PAGE);
+
+impl Member for Header {
+    fn links(&self) -> &Links<Self> {
+        &self.links
+    }
+}
+
+fn header_of(address: usize) -> NonNull<Header> {
+    NonNull::new((address / PAGE * PAGE + SLAB_BYTES) as *mut Header).expect("the sum is not zero")
+}
+
+struct Slabs {
+    /// Those with free objects.
+    partial: Ring<Header>,
+    /// The others, kept so that objects can be listed.
+    full: Ring<Header>,
+}
+
+/// All the slabs of one size.
+pub struct Shelf {
+    size: usize,
+    per_slab: usize,
+    slabs: SpinLock<Slabs>,
+}
+
+impl Shelf {
+    /// A shelf of objects of `size` bytes, a multiple of 16.
+    pub const fn new(size: usize) -> Self {
+        let slabs = SpinLock::new(Slabs { partial: Ring::new(), full: Ring::new() });
+        Self { size, per_slab: SLAB_BYTES / size, slabs }
+    }
+
+    fn objects(&self, address: usize) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.per_slab).map(move |index| address / PAGE * PAGE + index * self.size)
+    }
+
+    /// Takes all the free objects of one slab.
+    fn take(&self, stack: &KernelStack, priority: Priority) -> Option<Batch> {
+        let mut slabs = self.slabs.lock();
+        // SAFETY: a listed slab is alive, a new frame is ours, and either header is in no ring when it is pushed.
+        unsafe {
+            let slab = slabs.partial.pop_front().or_else(|| {
+                let frame = frames::allocate(stack, priority)?;
+                let free = self.objects(frame).rfold(Batch::EMPTY, |batch, object| {
+                    (object as *mut usize).add(1).write(0);
+                    batch.with(object as *mut Free)
+                });
+                header_of(frame).write(Header { links: Links::new(), free: Cell::new(free) });
+                Some(header_of(frame))
+            })?;
+            slabs.full.push_back(slab);
+            Some(slab.as_ref().free.replace(Batch::EMPTY))
+        }
+    }
+
+    fn give(&self, stack: &KernelStack, mut batch: Batch) {
+        let mut slabs = self.slabs.lock();
+        while let Some((object, rest)) = batch.split() {
+            batch = rest;
+            let slab = header_of(object.addr().get());
+            // SAFETY: the object came from this slab, which is in `full` just when it has no free object.
+            unsafe {
+                let free = slab.as_ref().free.get().with(object.as_ptr());
+                slab.as_ref().free.set(free);
+                if free.count == 1 {
+                    slabs.full.remove(slab);
+                    slabs.partial.push_back(slab);
+                }
+                if free.count == self.per_slab {
+                    slabs.partial.remove(slab);
+                    frames::free(stack, slab.addr().get() - SLAB_BYTES);
+                }
+            }
+        }
+    }
+
+    /// Shows `visit` every object, free or not. The second word of one that was never used is zero, and freeing leaves
+    /// that word alone. No slab goes away meanwhile.
+    pub fn visit(&self, _: &KernelStack, visit: impl FnMut(usize)) {
+        let slabs = self.slabs.lock();
+        slabs.partial.iter().chain(slabs.full.iter()).flat_map(|slab| self.objects(slab.addr().get())).for_each(visit);
+    }
+}
+
+/// One core's free objects of one shelf. With two batches, a core that takes and gives by turns never trades.
+pub struct Bin {
+    current: Cell<Batch>,
+    spare: Cell<Batch>,
+}
+
+// SAFETY: the objects belong to the bin.
+unsafe impl Send for Bin {}
+
+impl Bin {
+    /// An empty bin.
+    pub const fn new() -> Self {
+        Self { current: Cell::new(Batch::EMPTY), spare: Cell::new(Batch::EMPTY) }
+    }
+
+    /// Takes an object if one is at hand.
+    #[inline(always)]
+    pub fn take(&self) -> Option<NonNull<u8>> {
+        let (object, rest) = self.current.get().split()?;
+        self.current.set(rest);
+        Some(object.cast())
+    }
+
+    /// Takes an object when [`Self::take`] found none.
+    #[inline(never)]
+    pub fn refill(&self, section: &Section, shelf: &'static Shelf, priority: Priority) -> Option<NonNull<u8>> {
+        let spare = self.spare.replace(Batch::EMPTY);
+        let from_shelf = || section.on_kernel_stack(move |stack| shelf.take(stack, priority));
+        self.current.set(if spare.count > 0 { spare } else { from_shelf()? });
+        self.take()
+    }
+
+    /// Gives an object back.
+    ///
+    /// # Safety
+    /// It came from `shelf`, which is this bin's, and is no longer used.
+    #[inline(always)]
+    pub unsafe fn give(&self, section: &Section, shelf: &'static Shelf, object: NonNull<u8>) {
+        if self.current.get().count >= shelf.per_slab {
+            self.make_room(section, shelf);
+        }
+        // SAFETY: by the contract.
+        self.current.set(unsafe { self.current.get().with(object.as_ptr().cast()) });
+    }
+
+    #[inline(never)]
+    fn make_room(&self, section: &Section, shelf: &'static Shelf) {
+        let surplus = self.spare.replace(self.current.replace(Batch::EMPTY));
+        if surplus.count > 0 {
+            section.on_kernel_stack(move |stack| shelf.give(stack, surplus));
+        }
+    }
+}

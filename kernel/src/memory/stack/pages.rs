@@ -1,0 +1,136 @@
+//! Giving a locked stack its pages, and taking them away.
+
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Stack;
+use super::residency::{Locked, Phase};
+use crate::arch::{Initial, KernelStack, PAGE};
+use crate::memory::class;
+use crate::memory::frames::{self, Priority};
+use crate::memory::heap::Bins;
+use crate::memory::paging::{self, StackPage, Tables};
+
+/// What one core freezes and thaws with.
+pub struct Supplies {
+    /// Apart from the heap's bins, which a fault may find half-changed.
+    chunks: Bins,
+    /// Page tables that are ready for use, which saves clearing new ones.
+    pub spare: Tables,
+    /// Page tables that wait for a flush.
+    pub retired: Tables,
+}
+
+impl Supplies {
+    pub const EMPTY: Self = Self { chunks: Bins::INITIAL, spare: Tables::EMPTY, retired: Tables::EMPTY };
+}
+
+/// A locked stack.
+pub struct Pages<'a> {
+    kernel: &'a KernelStack,
+    stack: &'static Stack,
+    pub lock: Locked<'static>,
+}
+
+impl<'a> Pages<'a> {
+    #[inline]
+    pub fn lock(kernel: &'a KernelStack, stack: &'static Stack) -> Self {
+        Self { kernel, stack, lock: stack.residency.lock() }
+    }
+
+    /// How many pages have frames.
+    #[inline]
+    pub fn count(&self) -> u32 {
+        self.stack.pages.load(Relaxed)
+    }
+
+    /// The address of the page that has `above` pages above it.
+    #[inline]
+    fn address(&self, above: u32) -> usize {
+        self.stack.top() - (above as usize + 1) * PAGE
+    }
+
+    #[inline]
+    fn page(&self, above: u32) -> StackPage {
+        debug_assert!(above < self.count());
+        // SAFETY: the stack is locked, and the first `count` pages have frames.
+        unsafe { StackPage::at(self.address(above)) }
+    }
+
+    #[inline]
+    fn chunk(&mut self) -> &mut Option<NonNull<u8>> {
+        // SAFETY: the stack is locked.
+        unsafe { &mut *self.stack.chunk.get() }
+    }
+
+    /// Moves between `Resident` and `Hidden`.
+    #[inline]
+    pub fn set_visible(&mut self, visible: bool) {
+        (0..self.count()).for_each(|above| self.page(above).set_present(visible));
+        self.lock.set_phase(if visible { Phase::Resident } else { Phase::Hidden });
+    }
+
+    /// Adds a page below the others, ending in `bytes`. The frame is filled before any core can see it.
+    #[inline]
+    pub fn grow(&mut self, supplies: &mut Supplies, bytes: &[u8], priority: Priority) -> Option<()> {
+        let frame = frames::allocate(self.kernel, priority)?;
+        // SAFETY: the frame is ours until it is mapped, the stack is locked, and that page has no frame.
+        unsafe {
+            if !bytes.is_empty() {
+                bytes.as_ptr().copy_to_nonoverlapping((frame + PAGE - bytes.len()) as *mut u8, bytes.len());
+            }
+            let address = self.address(self.count());
+            if paging::map_stack(self.kernel, address, frame, &mut supplies.spare, priority).is_none() {
+                frames::free(self.kernel, frame);
+                return None;
+            }
+        }
+        self.stack.pages.store(self.count() + 1, Relaxed);
+        Some(())
+    }
+
+    /// Frees all but the `live` bytes at the top of a hidden stack, whose epoch has passed. Whole pages stay where they
+    /// are, as does a part of one that is too big to be worth copying. Without memory for the chunk, nothing changes.
+    #[inline]
+    pub fn freeze(&mut self, supplies: &mut Supplies, live: usize) -> Option<()> {
+        let (mut kept, part) = ((live / PAGE) as u32, live % PAGE);
+        match class::of(part, 1) {
+            _ if part == 0 => {}
+            None => kept += 1,
+            Some(class) => {
+                let chunk = supplies.chunks.take(self.kernel, class, Priority::Stack)?;
+                let bytes = (self.page(kept).frame() + PAGE - part) as *const u8;
+                // SAFETY: no core can reach the frame, and the chunk's class holds `part` bytes.
+                unsafe { bytes.copy_to_nonoverlapping(chunk.as_ptr(), part) };
+                *self.chunk() = Some(chunk);
+            }
+        }
+        for above in kept..self.count() {
+            // SAFETY: the page was hidden before an epoch that has passed.
+            unsafe { frames::free(self.kernel, self.page(above).remove(&mut supplies.retired)) };
+        }
+        self.stack.pages.store(kept, Relaxed);
+        self.lock.set_phase(Phase::Frozen);
+        Some(())
+    }
+
+    /// Makes a frozen stack resident, and says whether it had live bytes. Without memory, nothing changes.
+    #[inline]
+    pub fn thaw(&mut self, supplies: &mut Supplies, priority: Priority) -> Option<bool> {
+        let (kept, chunk) = (self.count(), *self.chunk());
+        if let Some(chunk) = chunk {
+            let part = self.stack.live_bytes() % PAGE;
+            // SAFETY: `freeze` made the chunk of this size, and the stack pointer has not moved since.
+            unsafe {
+                self.grow(supplies, core::slice::from_raw_parts(chunk.as_ptr(), part), priority)?;
+                supplies.chunks.give(self.kernel, class::of(part, 1)?, chunk);
+            }
+            *self.chunk() = None;
+        } else if kept == 0 {
+            self.grow(supplies, &[], priority)?;
+        }
+        (0..kept).for_each(|above| self.page(above).set_present(true));
+        self.lock.set_phase(Phase::Resident);
+        Some(kept > 0 || chunk.is_some())
+    }
+}
