@@ -1,0 +1,330 @@
+//! The block that a virtual thread is. Everything that a waker touches is here, and none of it on the thread's stack.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use core::any::Any;
+use core::cell::{Cell, UnsafeCell};
+use core::mem::{MaybeUninit, offset_of};
+use core::panic::Location;
+use core::ptr::{NonNull, null_mut};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering};
+
+use spin::Once;
+
+use super::carrier;
+use super::monitor::Waiter;
+use super::state::{Signal, State, Woken};
+use super::wheel::Timer;
+use crate::arch::{Initial, KernelStack, PAGE, PerCore, Section, cpu};
+use crate::memory::frames::{self, Priority};
+use crate::memory::slab::{Bin, Shelf};
+use crate::memory::stack::{self, Limit, Stack, Tenancy};
+
+/// What a thread that has not started is expected to need besides its block: a slot's record, and a chunk.
+const START_BYTES: usize = 512;
+/// Spawning stops while this share of RAM is still free, so that the threads that exist can do their work.
+const WATERMARK_SHARE: usize = 32;
+/// The ids that a core takes at once.
+const ID_BATCH: u64 = 1 << 10;
+/// The `home` of a thread that may run anywhere.
+const ANY_CORE: u8 = u8::MAX;
+
+/// The settings.
+pub struct Policy {
+    /// The limit of a thread that sets none, in pages.
+    pub stack_pages: AtomicU32,
+}
+
+pub static POLICY: Policy = Policy { stack_pages: AtomicU32::new((1 << 20) / PAGE as u32) };
+
+/// How a thread differs from the default.
+#[derive(Default)]
+pub struct Options {
+    pub name: Option<String>,
+    /// In bytes.
+    pub stack_limit: Option<usize>,
+    /// The one core that it runs on. Its stack is then never frozen.
+    pub core: Option<usize>,
+}
+
+/// What the layers above keep with a thread. Dropping it must run no user code, since a kernel section may do so.
+pub trait Attachment: Any + Send + Sync {
+    /// The thread calls this last of all, after it has dropped a result that nobody wants.
+    fn exit(&self);
+    /// Called in place of `exit`, or part of the way through it, inside a kernel section, if the thread is stopped.
+    fn stopped(&self);
+}
+
+/// What most threads do without.
+#[derive(Default)]
+pub struct Extras {
+    pub name: Option<String>,
+    pub limit: Option<Limit>,
+    pub attachment: Once<Box<dyn Attachment>>,
+}
+
+/// How far a thread has come.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Created,
+    Queued,
+    Started,
+}
+
+/// A closure until the thread starts; then its result, or its panic.
+pub type Payload = MaybeUninit<[usize; 3]>;
+
+/// The atomics other than `state` have one writer at a time; they are atomic so that observers may read them.
+#[repr(C, align(16))]
+pub struct Block {
+    /// The next thread in a [`Chain`](super::chain::Chain).
+    pub next: Cell<Option<NonNull<Block>>>,
+    pub state: State,
+
+    // Fixed when it is made.
+    pub id: u64,
+    pub site: &'static Location<'static>,
+    /// Runs the closure in `payload`.
+    pub body: unsafe fn(&Block),
+    home: u8,
+
+    // Written by whoever has the thread: the core that runs it, or the holder of its `Runnable`.
+    pub stage: AtomicU8,
+    /// Its cell in the queue of the carrier that spawned it.
+    pub position: AtomicU8,
+    /// Its joiner gave it the carrier, and gets it back.
+    pub deputised: AtomicBool,
+    /// It used up a time slice and has not blocked since.
+    pub hog: AtomicBool,
+    pub reason: AtomicU8,
+    pub panics: AtomicU8,
+    pub timer_core: AtomicU8,
+    stack: AtomicPtr<Stack>,
+    extras: AtomicPtr<Extras>,
+
+    /// Guarded by the monitor that it waits on.
+    pub waiter: Waiter,
+    /// Guarded by the wheel that it is in.
+    pub timer: Timer,
+    // Handed back and forth by `state`.
+    pub joiner: AtomicPtr<Block>,
+    pub payload: UnsafeCell<Payload>,
+}
+
+// `Shelf::visit` shows free blocks too, and keeps their second word meaningful.
+const _: () = assert!(offset_of!(Block, state) == size_of::<usize>() && size_of::<Block>() == 144);
+
+// SAFETY: each field's guard is named above.
+unsafe impl Sync for Block {}
+
+/// The right, and the duty, to run a thread. There is at most one for each.
+pub struct Runnable(NonNull<Block>);
+
+impl Runnable {
+    /// # Safety
+    /// The caller has that right: the thread is new, was claimed from a queue or by a wake-up, or has just left a core.
+    #[inline(always)]
+    pub unsafe fn new(block: NonNull<Block>) -> Self {
+        Self(block)
+    }
+
+    #[inline(always)]
+    pub fn into_raw(self) -> NonNull<Block> {
+        self.0
+    }
+}
+
+impl core::ops::Deref for Runnable {
+    type Target = Block;
+
+    #[inline(always)]
+    fn deref(&self) -> &Block {
+        // SAFETY: a thread that can still run holds a reference to its block.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// A thread that will never run again.
+pub struct Gone;
+
+static SHELF: Shelf = Shelf::new(size_of::<Block>());
+static NEXT_IDS: AtomicU64 = AtomicU64::new(0);
+
+struct Local {
+    bin: Bin,
+    /// The last id given out. A multiple of [`ID_BATCH`] ends a batch.
+    last_id: Cell<u64>,
+}
+
+impl Initial for Local {
+    const INITIAL: Self = Self { bin: Bin::new(), last_id: Cell::new(0) };
+}
+
+static LOCAL: PerCore<Local> = PerCore::new();
+
+/// Takes memory for a block when the bin is empty, unless that would leave too little.
+#[inline(never)]
+fn admit(section: &Section) -> Option<NonNull<u8>> {
+    let has_room = || {
+        let needed = frames::total_count() / WATERMARK_SHARE + carrier::unstarted() * START_BYTES / PAGE;
+        Priority::Heap.available() > needed
+    };
+    if !has_room() {
+        section.on_kernel_stack(stack::reclaim);
+    }
+    has_room().then(|| LOCAL.get(section).bin.refill(section, &SHELF, Priority::Heap))?
+}
+
+impl Block {
+    /// Makes a block with two references and an empty payload, if there is memory for another thread.
+    #[inline(always)]
+    pub fn create(section: &Section, body: unsafe fn(&Block), site: &'static Location) -> Option<NonNull<Self>> {
+        let Local { bin, last_id } = LOCAL.get(section);
+        let block = bin.take().or_else(|| admit(section))?.cast::<Self>();
+        if last_id.get().is_multiple_of(ID_BATCH) {
+            last_id.set(NEXT_IDS.fetch_add(ID_BATCH, Ordering::Relaxed));
+        }
+        last_id.update(|id| id + 1);
+        let new = Self {
+            next: Cell::new(None),
+            state: State::new(),
+            id: last_id.get(),
+            site,
+            body,
+            home: ANY_CORE,
+            stage: AtomicU8::new(Stage::Created as u8),
+            position: AtomicU8::new(0),
+            deputised: AtomicBool::new(false),
+            hog: AtomicBool::new(false),
+            reason: AtomicU8::new(0),
+            panics: AtomicU8::new(0),
+            timer_core: AtomicU8::new(0),
+            stack: AtomicPtr::new(null_mut()),
+            extras: AtomicPtr::new(null_mut()),
+            waiter: Waiter::new(block),
+            timer: Timer::new(),
+            joiner: AtomicPtr::new(null_mut()),
+            payload: UnsafeCell::new(Payload::uninit()),
+        };
+        // SAFETY: the memory is ours, and of a block's size.
+        unsafe { block.write(new) };
+        Some(block)
+    }
+
+    /// Binds a new thread to a core, and gives it its extras.
+    ///
+    /// # Safety
+    /// Nothing else knows of the block yet.
+    pub unsafe fn customise(block: NonNull<Self>, core: Option<usize>, extras: Box<Extras>) {
+        // SAFETY: by the contract.
+        unsafe {
+            (*block.as_ptr()).home = core.map_or(ANY_CORE, |core| core as u8);
+            block.as_ref().extras.store(Box::into_raw(extras), Ordering::Release);
+        }
+    }
+
+    /// Frees a block.
+    ///
+    /// # Safety
+    /// Its last reference is gone, and its payload is empty.
+    #[inline(always)]
+    pub unsafe fn destroy(section: &Section, block: NonNull<Self>) {
+        #[cold]
+        fn drop_extras(_: Box<Extras>) {}
+        // SAFETY: by the contract; the extras came from a box.
+        unsafe {
+            if let Some(extras) = block.as_ref().extras.load(Ordering::Relaxed).as_mut() {
+                drop_extras(Box::from_raw(extras));
+            }
+            LOCAL.get(section).bin.give(section, &SHELF, block.cast());
+        }
+    }
+
+    /// Shows `visit` every block, free ones too. Only its `state` and `reason` may be read until a wake-up claims it.
+    pub fn visit_all(kernel: &KernelStack, mut visit: impl FnMut(&Block)) {
+        // SAFETY: the slab stays mapped, and a free block's state says that its thread is gone.
+        SHELF.visit(kernel, |address| visit(unsafe { &*(address as *const Self) }));
+    }
+
+    /// The mounted thread, if there is one. The reference is good for as long as that thread runs.
+    #[inline(always)]
+    pub fn mounted() -> Option<&'static Self> {
+        // SAFETY: the scheduler stores only blocks whose thread is running.
+        unsafe { (cpu::thread() as *const Self).as_ref() }
+    }
+
+    /// The calling thread.
+    #[inline(always)]
+    pub fn current() -> &'static Self {
+        Self::mounted().expect("only a virtual thread can do this")
+    }
+
+    /// Wakes the thread. If it was parked, the caller gets to run it.
+    #[inline(always)]
+    pub fn wake(&self, signal: Signal) -> Result<Option<Runnable>, Gone> {
+        let block = NonNull::from(self);
+        match self.state.wake(signal) {
+            Woken::Claimed => Ok(Some(Runnable(block))),
+            Woken::Awake => Ok(None),
+            Woken::Gone => Err(Gone),
+        }
+    }
+
+    /// The core that it is bound to.
+    #[inline(always)]
+    pub fn home(&self) -> Option<usize> {
+        (self.home != ANY_CORE).then_some(self.home.into())
+    }
+
+    /// What its stack is while it is unmounted.
+    #[inline(always)]
+    pub fn resting_tenancy(&self) -> Tenancy {
+        if self.home == ANY_CORE { Tenancy::Suspended } else { Tenancy::Wired }
+    }
+
+    #[inline(always)]
+    pub fn is_at(&self, stage: Stage) -> bool {
+        self.stage.load(Ordering::Relaxed) == stage as u8
+    }
+
+    /// Its stack, from its first mount on. Once the thread has finished, that may be another's.
+    #[inline(always)]
+    pub fn stack(&self) -> Option<&'static Stack> {
+        // SAFETY: records last for ever.
+        unsafe { self.stack.load(Ordering::Relaxed).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn set_stack(&self, stack: &'static Stack) {
+        self.stack.store(core::ptr::from_ref(stack).cast_mut(), Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn limit(&self) -> Limit {
+        let default = || Limit::from_pages(POLICY.stack_pages.load(Ordering::Relaxed));
+        self.extras().and_then(|extras| extras.limit).unwrap_or_else(default)
+    }
+
+    #[inline(always)]
+    pub fn extras(&self) -> Option<&Extras> {
+        // SAFETY: they are set once, and live as long as the block.
+        unsafe { self.extras.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// Its extras, made now if it has none.
+    pub fn make_extras(&self) -> &Extras {
+        if self.extras().is_none() {
+            let new = Box::into_raw(Box::default());
+            if self.extras.compare_exchange(null_mut(), new, Ordering::Release, Ordering::Relaxed).is_err() {
+                // SAFETY: the box was not published.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+        self.extras().expect("they were just made")
+    }
+
+    #[inline(always)]
+    pub fn attachment(&self) -> Option<&dyn Attachment> {
+        Some(&**self.extras()?.attachment.get()?)
+    }
+}

@@ -1,0 +1,413 @@
+//! A carrier's queues: where a runnable thread goes, and which runs next.
+//!
+//! A thread that another has just woken runs next and inherits the time slice, while what they share is warm. The rest
+//! wait in order in the carrier's queue. When that is full, its older half moves to the one queue that all share.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, Ordering::Relaxed, fence};
+
+use super::block::{Block, Runnable};
+use super::chain::Chain;
+use super::idle::{Backlog, Idle};
+use super::run_queue::{Owner, RunQueue};
+use crate::arch::clock::{self, NEVER};
+use crate::arch::{self, Initial, MAX_CORES, PerCore, Section, SpinLock, apic};
+use crate::atomic::fence_after_rmw;
+use crate::memory::stack;
+
+/// A block's `position` is one byte.
+pub const CELLS: usize = 256;
+/// One pick in so many serves the oldest threads, whatever is in the run-next slot. Prime, so as not to fall into step
+/// with a program's own rhythm.
+const FAIRNESS: u32 = 61;
+
+/// The settings. Call [`policy_changed`] after changing one.
+pub struct Policy {
+    /// The carriers that run unbound threads, unless there are fewer cores.
+    pub carriers: AtomicUsize,
+    /// The length of a time slice, or [`NEVER`].
+    pub slice_nanos: AtomicU64,
+}
+
+pub static POLICY: Policy = Policy { carriers: AtomicUsize::new(MAX_CORES), slice_nanos: AtomicU64::new(2_000_000) };
+
+impl Policy {
+    pub fn parallelism(&self) -> usize {
+        self.carriers.load(Relaxed).min(arch::core_count())
+    }
+}
+
+/// Whether every unmount freezes, and so goes by way of the carrier's own stack.
+pub fn freezes_eagerly() -> bool {
+    stack::POLICY.delay_nanos.load(Relaxed) == 0
+}
+
+/// A count that only its own core changes.
+pub struct Counter(AtomicUsize);
+
+impl Counter {
+    #[inline(always)]
+    pub fn add(&self, count: usize) {
+        self.0.store(self.get() + count, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+/// What other cores may touch.
+#[repr(C)]
+pub struct Shared {
+    /// Keeps picks off the fast path: `inbox` has threads, the carrier is retired, or every unmount freezes. Written
+    /// under the inbox's lock.
+    attention: AtomicBool,
+    pub mounts: Counter,
+    pub spawned: Counter,
+    pub started: Counter,
+    pub queue: RunQueue<Block, CELLS>,
+    /// The runnable threads that are bound to this core.
+    inbox: SpinLock<Chain>,
+    pub steals: Counter,
+    pub preemptions: Counter,
+    pub kicks: Counter,
+}
+
+impl Initial for Shared {
+    const INITIAL: Self = Self {
+        attention: AtomicBool::new(false),
+        mounts: Counter(AtomicUsize::new(0)),
+        spawned: Counter(AtomicUsize::new(0)),
+        started: Counter(AtomicUsize::new(0)),
+        queue: RunQueue::new(),
+        inbox: SpinLock::new(Chain::new()),
+        steals: Counter(AtomicUsize::new(0)),
+        preemptions: Counter(AtomicUsize::new(0)),
+        kicks: Counter(AtomicUsize::new(0)),
+    };
+}
+
+/// What only its own core touches.
+pub struct Local {
+    /// The picks left until the next fair one.
+    picks: Cell<u32>,
+    /// Whether a thread has got a turn of its own, from the queue, during this slice.
+    pub new_turn: Cell<bool>,
+    /// When the slice ends, while any thread waits for it to.
+    pub slice_end: Cell<Option<u64>>,
+    /// When the timer will fire.
+    pub alarm: Cell<Option<u64>>,
+}
+
+impl Initial for Local {
+    const INITIAL: Self =
+        Self { picks: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
+}
+
+pub static SHARED: PerCore<Shared> = PerCore::new();
+static LOCAL: PerCore<Local> = PerCore::new();
+pub static IDLE: Idle = Idle::new();
+
+static OVERFLOW: SpinLock<Chain> = SpinLock::new(Chain::new());
+/// Its length, readable without the lock.
+static OVERFLOW_LEN: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub fn overflow_len() -> usize {
+    OVERFLOW_LEN.load(Relaxed)
+}
+
+/// Everything in a run queue was put there as a `Runnable`.
+#[inline(always)]
+pub fn dequeued(block: NonNull<Block>) -> Runnable {
+    // SAFETY: as above, and a queue gives each pointer out once.
+    unsafe { Runnable::new(block) }
+}
+
+/// This core's carrier, for as long as the code stays on it.
+#[derive(Clone, Copy)]
+pub struct Carrier<'a> {
+    pub section: &'a Section,
+}
+
+impl<'a> Carrier<'a> {
+    #[inline(always)]
+    pub fn get(section: &'a Section) -> Self {
+        Self { section }
+    }
+
+    #[inline(always)]
+    pub fn shared(self) -> &'a Shared {
+        SHARED.get(self.section)
+    }
+
+    #[inline(always)]
+    pub fn local(self) -> &'a Local {
+        LOCAL.get(self.section)
+    }
+
+    #[inline(always)]
+    fn queue(self) -> Owner<'a, Block, CELLS> {
+        // SAFETY: it is this core's, and only exception handlers run inside a section, which do not use it.
+        unsafe { self.shared().queue.owner() }
+    }
+
+    #[inline(always)]
+    pub fn needs_attention(self) -> bool {
+        self.shared().attention.load(Relaxed)
+    }
+
+    /// Whether it runs bound threads only.
+    pub fn is_retired(self) -> bool {
+        arch::core_id() >= POLICY.parallelism()
+    }
+
+    /// Whether its own queue is surely empty.
+    #[inline(always)]
+    pub fn is_drained(self) -> bool {
+        self.queue().len() == 0
+    }
+
+    /// Whether any thread is waiting for this carrier.
+    pub fn has_work(self) -> bool {
+        self.shared().queue.count(1) > 0
+            || overflow_len() > 0 && !self.is_retired()
+            || self.needs_attention() && self.shared().inbox.lock().len() > 0
+    }
+
+    /// Queues a thread to run as soon as the current one leaves.
+    #[inline(always)]
+    pub fn run_next(self, thread: Runnable) {
+        if thread.home().is_some() {
+            return self.run_at_home(thread);
+        }
+        match self.queue().replace_next(thread.into_raw()) {
+            Some(displaced) => self.run_later_outlined(dequeued(displaced)),
+            None => {
+                fence_after_rmw();
+                self.announce();
+            }
+        }
+    }
+
+    /// Queues one of several threads that should run soon, and in this order.
+    pub fn run_in_order(self, thread: Runnable) {
+        if self.queue().has_next() { self.run_later_outlined(thread) } else { self.run_next(thread) }
+    }
+
+    /// Queues a thread behind the others.
+    #[inline(always)]
+    pub fn run_later(self, thread: Runnable) {
+        self.enqueue(thread);
+        fence(Ordering::SeqCst);
+        self.announce();
+    }
+
+    #[inline(never)]
+    pub fn run_later_outlined(self, thread: Runnable) {
+        self.run_later(thread);
+    }
+
+    /// Queues a thread behind the others, and tells nobody.
+    #[inline(always)]
+    pub fn enqueue(self, thread: Runnable) {
+        if thread.home().is_some() {
+            return self.run_at_home(thread);
+        }
+        thread.position.store(self.queue().next_position() as u8, Relaxed);
+        let block = thread.into_raw();
+        if !self.queue().push(block) {
+            self.spill(CELLS / 2);
+            self.queue().push(block);
+        }
+    }
+
+    #[cold]
+    fn run_at_home(self, thread: Runnable) {
+        let core = thread.home().expect("it is bound");
+        let home = SHARED.of(core);
+        let mut inbox = home.inbox.lock();
+        inbox.push(thread);
+        home.attention.store(true, Relaxed);
+        drop(inbox);
+        apic::kick(self.section, core);
+    }
+
+    /// Sees to it that queued threads get a core: this one when the slice ends, or an idle one.
+    #[inline(always)]
+    pub fn announce(self) {
+        if self.local().slice_end.get().is_none() {
+            self.start_slice();
+        }
+        if IDLE.wants_waking(|| Backlog::of(self.queue().len())) {
+            self.wake_sleeper();
+        }
+    }
+
+    #[cold]
+    pub fn wake_sleeper(self) {
+        if let Some(core) = IDLE.claim_sleeper() {
+            self.shared().kicks.add(1);
+            apic::kick(self.section, core);
+        }
+    }
+
+    /// Starts a time slice for the mounted thread, if there is one.
+    #[cold]
+    pub fn start_slice(self) {
+        if Block::mounted().is_some() {
+            let end = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
+            self.local().slice_end.set(Some(end));
+            self.local().new_turn.set(false);
+            self.wake_by(end);
+        }
+    }
+
+    /// Has the timer fire no later than `deadline`.
+    #[inline]
+    pub fn wake_by(self, deadline: u64) {
+        if deadline < self.local().alarm.get().unwrap_or(NEVER) {
+            self.local().alarm.set(Some(deadline));
+            clock::set_alarm(deadline);
+        }
+    }
+
+    /// Moves up to `count` of the oldest threads to the shared queue.
+    #[inline(never)]
+    fn spill(self, count: usize) {
+        let (mut batch, queue) = (Chain::new(), self.queue());
+        (0..count)
+            .map_while(|_| queue.pop().or_else(|| queue.take_next()))
+            .for_each(|block| batch.push(dequeued(block)));
+        let mut overflow = OVERFLOW.lock();
+        overflow.append(batch);
+        OVERFLOW_LEN.store(overflow.len(), Relaxed);
+    }
+
+    /// Gives all its unbound threads to the other carriers, busy or not.
+    #[cold]
+    pub fn give_away(self) {
+        if !self.is_drained() {
+            self.spill(usize::MAX);
+            let others = (0..POLICY.parallelism()).filter(|&core| core != arch::core_id());
+            others.for_each(|core| apic::kick(self.section, core));
+        }
+    }
+
+    /// Moves up to `most` threads from the shared queue to the back of this one: no more than its share, or than fit.
+    pub fn refill(self, most: usize) {
+        if overflow_len() == 0 {
+            return;
+        }
+        let mut overflow = OVERFLOW.lock();
+        let room = CELLS.saturating_sub(self.queue().len());
+        let count = overflow.len().div_ceil(POLICY.parallelism()).min(most).min(room);
+        (0..count).map_while(|_| overflow.pop()).for_each(|thread| self.enqueue(thread));
+        OVERFLOW_LEN.store(overflow.len(), Relaxed);
+        drop(overflow);
+        fence(Ordering::SeqCst);
+        self.announce();
+    }
+
+    /// Takes `thread` out of this carrier's queue, if it is there.
+    #[inline(always)]
+    pub fn claim(self, thread: &Block) -> Option<Runnable> {
+        if self.needs_attention() {
+            return None;
+        }
+        self.queue().claim(thread.position.load(Relaxed).into(), thread.into()).map(dequeued)
+    }
+
+    /// Chooses the thread to run next. Without attention, `None` means that there is none.
+    #[inline(always)]
+    pub fn pick(self) -> Option<Runnable> {
+        let picks = self.local().picks.get();
+        if picks > 0 && !self.needs_attention() {
+            self.local().picks.set(picks - 1);
+            if let Some(thread) = self.queue().take_next().map(dequeued).or_else(|| self.pop()) {
+                return Some(thread);
+            }
+        }
+        self.pick_slowly()
+    }
+
+    #[inline(always)]
+    fn pop(self) -> Option<Runnable> {
+        self.queue().pop().map(dequeued).inspect(|_| self.local().new_turn.set(true))
+    }
+
+    #[inline(never)]
+    fn pick_slowly(self) -> Option<Runnable> {
+        let picks = self.local().picks.get().checked_sub(1).unwrap_or(FAIRNESS);
+        self.local().picks.set(picks);
+        if !self.needs_attention() {
+            self.pick_oldest()
+        } else if freezes_eagerly() && arch::on_thread_stack() {
+            None
+        } else if self.is_retired() {
+            self.give_away();
+            self.pick_bound()
+        } else if picks.is_multiple_of(2) {
+            self.pick_bound().or_else(|| self.pick_oldest())
+        } else {
+            self.pick_oldest().or_else(|| self.pick_bound())
+        }
+    }
+
+    fn pick_oldest(self) -> Option<Runnable> {
+        let oldest = self.pop();
+        self.refill(if oldest.is_some() { 1 } else { CELLS / 2 });
+        oldest.or_else(|| self.pop()).or_else(|| self.queue().take_next().map(dequeued))
+    }
+
+    fn pick_bound(self) -> Option<Runnable> {
+        let mut inbox = self.shared().inbox.lock();
+        let thread = inbox.pop().inspect(|_| self.local().new_turn.set(true));
+        self.shared().attention.store(inbox.len() > 0 || self.is_retired() || freezes_eagerly(), Relaxed);
+        thread
+    }
+}
+
+/// Makes every carrier look at the settings again.
+pub fn policy_changed() {
+    for (core, carrier) in SHARED.iter().enumerate() {
+        let inbox = carrier.inbox.lock();
+        carrier.attention.store(true, Relaxed);
+        apic::kick(inbox.section(), core);
+    }
+}
+
+/// Roughly how many threads have been spawned and have yet to run.
+pub fn unstarted() -> usize {
+    let sum = |count: fn(&Shared) -> &Counter| SHARED.iter().map(|carrier| count(carrier).get()).sum::<usize>();
+    sum(|carrier| &carrier.spawned).saturating_sub(sum(|carrier| &carrier.started))
+}
+
+/// What one carrier has done since boot.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The threads that began on it.
+    pub started: usize,
+    /// The times that it mounted a thread.
+    pub mounts: usize,
+    /// The threads that it took from other carriers.
+    pub steals: usize,
+    /// The times that it took the core from a running thread.
+    pub preemptions: usize,
+    /// The interrupts that it sent to wake an idle carrier.
+    pub wake_ups: usize,
+}
+
+/// Each carrier's counts.
+pub fn statistics() -> impl Iterator<Item = Statistics> {
+    SHARED.iter().map(|carrier| Statistics {
+        started: carrier.started.get(),
+        mounts: carrier.mounts.get(),
+        steals: carrier.steals.get(),
+        preemptions: carrier.preemptions.get(),
+        wake_ups: carrier.kicks.get(),
+    })
+}

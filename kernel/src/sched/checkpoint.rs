@@ -1,0 +1,93 @@
+//! What follows an interrupt: waking threads, firing timers, freezing stacks and ending time slices.
+//!
+//! A slice is timed only while another thread waits. Its timer is set once a period, never once a switch, so a thread
+//! that got its turn part of the way through one period keeps the core until the end of the next.
+
+use core::mem::ManuallyDrop;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::block::Block;
+use super::carrier::{CELLS, Carrier, POLICY};
+use super::switch::{self, Leave};
+use super::{line, pin, stop, timer};
+use crate::arch::clock::{self, NEVER};
+use crate::arch::traps::{KICK, TIMER};
+use crate::arch::{Section, cpu, vector_state};
+use crate::memory::stack;
+
+/// What a checkpoint found.
+#[derive(Default)]
+pub struct Served {
+    /// A device or a timer woke a thread.
+    woke: bool,
+    /// The mounted thread has had a whole slice while others waited.
+    slice_is_over: bool,
+}
+
+/// Acts on the lines that have fired.
+pub fn serve(carrier: Carrier) -> Served {
+    let fired = cpu::take_fired();
+    let mut served = Served { woke: line::dispatch(fired), slice_is_over: false };
+    let local = carrier.local();
+    if fired & 1 << KICK != 0 && local.slice_end.get().is_none_or(|end| end == NEVER) && carrier.has_work() {
+        carrier.start_slice();
+    }
+    let now = (fired & 1 << TIMER != 0).then(clock::now);
+    let sweep = stack::tend(carrier.section, now);
+    if let Some((now, sweep)) = now.zip(sweep) {
+        // Until the end, so that the timer is set only once.
+        local.alarm.set(Some(0));
+        let (woke, timers) = timer::fire(carrier, now);
+        served.woke |= woke;
+        if local.slice_end.get().is_some_and(|end| end <= now) {
+            served.slice_is_over = end_slice(carrier);
+        }
+        local.alarm.set(None);
+        carrier.wake_by(sweep.min(timers).min(local.slice_end.get().unwrap_or(NEVER)));
+    }
+    served
+}
+
+fn end_slice(carrier: Carrier) -> bool {
+    let had_all_of_it = !carrier.local().new_turn.get();
+    carrier.local().slice_end.set(None);
+    if !carrier.is_retired() {
+        carrier.refill(CELLS / 2);
+    }
+    carrier.has_work() && {
+        carrier.announce();
+        had_all_of_it
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hata_checkpoint() {
+    // SAFETY: the caller has opened one section, and ends it.
+    let mut section = ManuallyDrop::new(unsafe { Section::adopt() });
+    let (thread, carrier) = (Block::current(), Carrier::get(&section));
+    let served = serve(carrier);
+    stop::if_overdrawn(&section, thread);
+    if served.slice_is_over {
+        thread.hog.store(true, Relaxed);
+    }
+    // A thread that is known to compute gives way at once to one that was waiting for the world.
+    let gives_way = served.woke && thread.hog.load(Relaxed) && POLICY.slice_nanos.load(Relaxed) != NEVER;
+    let is_evicted = thread.home().is_none() && carrier.is_retired();
+    if served.slice_is_over || gives_way || is_evicted {
+        if cpu::pins() > 0 {
+            pin::overstay(carrier);
+        } else {
+            preempt(&mut section, thread);
+        }
+    }
+}
+
+#[inline(never)]
+fn preempt(section: &mut Section, thread: &Block) {
+    let carrier = Carrier::get(section);
+    let next = carrier.pick();
+    if next.is_some() || carrier.needs_attention() {
+        carrier.shared().preemptions.add(1);
+        vector_state::preserving(|| switch::suspend(section, thread, Leave::Yield, next));
+    }
+}

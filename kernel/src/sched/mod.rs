@@ -1,0 +1,45 @@
+//! Carriers, virtual threads, and the one way to block.
+//!
+//! | To follow | Read |
+//! |---|---|
+//! | spawn and join | `task`, `block`, `state` |
+//! | park and unpark | `park`, `monitor`, `timer`, `switch` |
+//! | which thread runs next | `carrier`, `run_queue`, `search`, `idle` |
+//! | an interrupt, and preemption | `checkpoint`, `line`, `pin` |
+//! | a fault or an overflow | `stop` |
+//!
+//! Every switch happens inside exactly one kernel section. The thread that leaves opens it, and the one that arrives
+//! ends it.
+
+mod block;
+mod carrier;
+mod chain;
+mod checkpoint;
+mod handle;
+mod idle;
+mod line;
+mod monitor;
+mod park;
+mod pin;
+mod run_queue;
+mod search;
+mod state;
+mod stop;
+mod switch;
+mod task;
+mod timer;
+mod wait;
+mod wheel;
+
+pub use block::{Attachment, Options, POLICY as THREAD_POLICY};
+pub use carrier::{POLICY, Statistics, policy_changed, statistics};
+pub use handle::{StackUse, Thread, ThreadId, ThreadState, current_id};
+pub use line::Line;
+pub use monitor::{Monitor, MonitorGuard, Watch};
+pub use park::{park, park_for_permit, retire, sleep, take_interrupt, yield_now};
+pub use pin::Pinned;
+pub use search::run;
+pub use state::StopCause;
+pub use stop::{backtrace, count_panic, panic_count, stop_current, stopped};
+pub use task::{Failure, SpawnError, Task, Unstarted};
+pub use wait::{ParkReason, Wait, WaitError};

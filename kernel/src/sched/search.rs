@@ -1,0 +1,149 @@
+//! What a carrier does on its own stack: thaw the next thread, or steal one, or halt.
+
+use core::cell::Cell;
+
+use super::block::Runnable;
+use super::carrier::{self, CELLS, Carrier, IDLE, SHARED, Shared, dequeued};
+use super::idle::Backlog;
+use super::{checkpoint, switch};
+use crate::arch::context::{self, Target};
+use crate::arch::{self, Initial, KernelStack, PerCore, clock, cpu};
+use crate::memory::{stack, tlb};
+
+/// How long a carrier looks for work before it halts.
+const SEARCH_NANOS: u64 = 10_000;
+/// How long it leaves the other queues alone between two looks. A lone thread is stolen only if its carrier has mounted
+/// nothing for this long, and a producer gets this long to build up a batch.
+const PATIENCE_NANOS: u64 = 3_000;
+/// The watcher's naps double from the first length to the second, which so bounds the wait of a lone thread.
+const NAP_NANOS: (u64, u64) = (100_000, 1_000_000);
+
+/// When this core last stole.
+struct LastTheft(Cell<u64>);
+
+impl Initial for LastTheft {
+    const INITIAL: Self = Self(Cell::new(0));
+}
+
+static LAST_THEFT: PerCore<LastTheft> = PerCore::new();
+
+/// Makes this core a carrier.
+///
+/// # Safety
+/// Called once on each core, inside its first section, with all else set up.
+pub unsafe fn run() -> ! {
+    x86_64::instructions::interrupts::enable();
+    // SAFETY: nothing on the boot stack, or on the carrier's, is needed again.
+    unsafe { context::jump(Target::start(cpu::carrier_stack(), carry), switch::NOTHING) }
+}
+
+/// The bottom frame of a carrier's stack. It keeps nothing there, and starts afresh each time.
+pub extern "C" fn carry(received: usize) -> ! {
+    // SAFETY: this is the carrier's stack, and the switch that led here left its section open.
+    let kernel = unsafe { KernelStack::assume() };
+    // SAFETY: it is that switch's message.
+    unsafe { switch::settle(&kernel, received) };
+    if carrier::freezes_eagerly() {
+        stack::freeze_idle(&kernel);
+    }
+    loop {
+        let thread = switch::take_picked(&kernel).unwrap_or_else(|| find_work(Carrier::get(&kernel)));
+        switch::mount(&kernel, thread);
+    }
+}
+
+/// Serves interrupts, and picks from this carrier's own queues.
+fn look_at_home(carrier: Carrier) -> Option<Runnable> {
+    if cpu::checkpoint_is_due() {
+        checkpoint::serve(carrier);
+    }
+    carrier.pick()
+}
+
+fn find_work(carrier: Carrier) -> Runnable {
+    loop {
+        if let Some(thread) = look_at_home(carrier) {
+            return thread;
+        }
+        if carrier.is_retired() {
+            tlb::halt(carrier.section);
+            continue;
+        }
+        IDLE.start_search();
+        let found = search(carrier);
+        IDLE.end_search();
+        if IDLE.wants_waking(survey) {
+            carrier.wake_sleeper();
+        }
+        if let Some(thread) = found {
+            return thread;
+        }
+    }
+}
+
+/// Searches and sleeps by turns, until it finds a thread or the carrier is retired.
+fn search(carrier: Carrier) -> Option<Runnable> {
+    let mut nap = NAP_NANOS.0;
+    loop {
+        let (give_up, mut saw_hand_offs) = (clock::now() + SEARCH_NANOS, false);
+        loop {
+            let found = look_at_home(carrier);
+            if found.is_some() || carrier.is_retired() {
+                return found;
+            }
+            if let Some(thread) = others().find_map(|victim| steal(carrier, victim, &mut saw_hand_offs)) {
+                return Some(thread);
+            }
+            // With every other core asleep, only an interrupt can bring work.
+            if IDLE.sleepers() + 1 >= arch::core_count() || clock::now() >= give_up {
+                break;
+            }
+            linger(clock::now());
+        }
+        IDLE.sleep(arch::core_id(), saw_hand_offs, survey, |watching| {
+            if watching {
+                carrier.wake_by(clock::now() + nap);
+                nap = (2 * nap).min(NAP_NANOS.1);
+            }
+            tlb::halt(carrier.section);
+        });
+    }
+}
+
+fn linger(since: u64) {
+    clock::spin_until(since + PATIENCE_NANOS, cpu::checkpoint_is_due);
+}
+
+/// The other carriers, beginning with the next, so that thieves spread out.
+fn others() -> impl Iterator<Item = &'static Shared> {
+    (1..arch::core_count()).map(|step| SHARED.of((arch::core_id() + step) % arch::core_count()))
+}
+
+/// The most that any queue holds.
+fn survey() -> Backlog {
+    let fullest = SHARED.iter().map(|carrier| Backlog::of(carrier.queue.count(2))).max();
+    fullest.filter(|_| carrier::overflow_len() == 0).unwrap_or(Backlog::Surplus)
+}
+
+/// Takes half of a victim's threads, and returns one of them.
+fn steal(carrier: Carrier, victim: &Shared, saw_hand_offs: &mut bool) -> Option<Runnable> {
+    let last_theft = &LAST_THEFT.get(carrier.section).0;
+    linger(last_theft.get());
+    match Backlog::of(victim.queue.count(2)) {
+        Backlog::Empty => return None,
+        Backlog::Lone => {
+            let mounts = victim.mounts.get();
+            clock::spin_until(clock::now() + PATIENCE_NANOS, || false);
+            if victim.mounts.get() != mounts {
+                *saw_hand_offs = true;
+                return None;
+            }
+        }
+        Backlog::Surplus => {}
+    }
+    let mut loot = victim.queue.steal().take(victim.queue.count(CELLS).div_ceil(2)).map(dequeued);
+    let first = loot.next()?;
+    carrier.shared().steals.add(1 + loot.map(|thread| carrier.enqueue(thread)).count());
+    last_theft.set(clock::now());
+    Some(first)
+}

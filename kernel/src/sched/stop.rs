@@ -1,0 +1,181 @@
+//! Faults, and stopping a thread for good when it cannot go on and cannot unwind.
+//!
+//! A stopped thread's block and stack are never reused, since other threads may borrow from them.
+
+use core::cell::Cell;
+use core::fmt::{self, Write};
+use core::mem;
+use core::sync::atomic::{AtomicBool, Ordering, Ordering::Relaxed, fence};
+
+use x86_64::registers::control::Cr2;
+use x86_64::structures::idt::PageFaultErrorCode;
+
+use super::block::{Block, Runnable};
+use super::carrier::Carrier;
+use super::chain::Chain;
+use super::handle::{Thread, ThreadId};
+use super::state::{Signal, StopCause};
+use super::wait::ParkReason;
+use super::{pin, switch};
+use crate::arch::backtrace::{Backtrace, Frame};
+use crate::arch::traps::{PAGE_FAULT, TrapFrame};
+use crate::arch::{self, Initial, KernelStack, PAGE, PerCore, Section, SpinLock, cpu, fatal, serial, vector_state};
+use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
+
+/// Holds a name and a full backtrace.
+const REPORT_BYTES: usize = 3072;
+
+/// Why and where the thread that has just left this core was stopped.
+struct Stopping(Cell<Option<(StopCause, Frame)>>);
+
+impl Initial for Stopping {
+    const INITIAL: Self = Self(Cell::new(None));
+}
+
+static STOPPING: PerCore<Stopping> = PerCore::new();
+static STOPPED: SpinLock<Chain> = SpinLock::new(Chain::new());
+static ANY_STOPPED: AtomicBool = AtomicBool::new(false);
+
+impl fmt::Display for StopCause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Overflow => "overflowed its stack",
+            Self::OutOfMemory => "found no memory for its stack",
+            Self::Abort => "panicked where it could not unwind",
+            Self::Scope => "had lent data to a thread that was stopped",
+        })
+    }
+}
+
+fn cause_of(fault: Fault) -> Option<StopCause> {
+    match fault {
+        Fault::Overflow => Some(StopCause::Overflow),
+        Fault::OutOfMemory => Some(StopCause::OutOfMemory),
+        Fault::Stray => None,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hata_trap(trap: &TrapFrame) {
+    // SAFETY: exceptions have stacks of their own, and interrupts are off.
+    let (kernel, frame) = (unsafe { KernelStack::assume() }, trap.interrupted());
+    let (address, error) = (Cr2::read_raw() as usize, PageFaultErrorCode::from_bits_retain(trap.error as u64));
+    let is_missing = !error.contains(PageFaultErrorCode::PROTECTION_VIOLATION);
+    if trap.vector == PAGE_FAULT && is_missing {
+        let faulter = Faulter { sp: frame.sp, in_section: cpu::depth() > 0, panicking: panic_count() > 0 };
+        // With a section open, the locks taken here do not start a checkpoint as they are released.
+        let section = Section::enter();
+        let Err(fault) = stack::resolve(&kernel, address, &faulter) else { return section.leave_quietly() };
+        if let Some(cause) = cause_of(fault).filter(|_| !faulter.in_section) {
+            x86_64::instructions::interrupts::enable();
+            stop(&section, cause, frame);
+        }
+    }
+    mem::forget(Section::enter());
+    let detail = fmt::from_fn(|f| match trap.vector {
+        PAGE_FAULT if error.contains(PageFaultErrorCode::INSTRUCTION_FETCH) => write!(f, " executing {address:#x}"),
+        PAGE_FAULT if error.contains(PageFaultErrorCode::CAUSED_BY_WRITE) => write!(f, " writing {address:#x}"),
+        PAGE_FAULT => write!(f, " reading {address:#x}"),
+        _ => write!(f, " (vector {}, error code {:#x})", trap.vector, trap.error),
+    });
+    let place = fmt::from_fn(|f| match Block::mounted() {
+        Some(thread) => write!(f, "in thread {}", Thread::of(thread)),
+        None => write!(f, "on core {}", arch::core_id()),
+    });
+    fatal(format_args!("{}{detail} {place}{}", trap.name(), backtrace(frame)));
+}
+
+/// The calls that led to `frame`, which is this core's or a stopped thread's.
+pub fn backtrace(frame: Frame) -> Backtrace {
+    // Of a kernel stack, only the page in use is known to be there.
+    let known = Stack::containing(frame.sp).map_or(0..0, Stack::extent);
+    let stack = if frame.sp >= arch::DIRECT_MAP { frame.sp..frame.sp.next_multiple_of(PAGE) } else { known };
+    // SAFETY: those pages are mapped, or will be at a touch.
+    unsafe { Backtrace::walk(frame, stack) }
+}
+
+/// How many panics the current thread is in the middle of.
+#[inline]
+pub fn panic_count() -> u8 {
+    Block::mounted().map_or(0, |thread| thread.panics.load(Relaxed))
+}
+
+/// Notes that a panic of the current thread has begun, or has been caught.
+pub fn count_panic(change: i8) {
+    Block::current().panics.store(panic_count().saturating_add_signed(change), Relaxed);
+}
+
+/// Stops the current thread if the kernel section that is ending took pages that it may not keep.
+#[inline]
+pub fn if_overdrawn(section: &Section, thread: &Block) {
+    if let Some(cause) = thread.stack().and_then(Stack::overdraft).and_then(cause_of) {
+        stop(section, cause, Frame::here());
+    }
+}
+
+/// Stops the current thread.
+pub fn stop_current(cause: StopCause) -> ! {
+    stop(&Section::enter(), cause, Frame::here())
+}
+
+#[cold]
+fn stop(section: &Section, cause: StopCause, frame: Frame) -> ! {
+    if cpu::depth() != 1 {
+        fatal(format_args!("a thread {cause} inside a kernel section{}", backtrace(frame)));
+    }
+    pin::forget_all(section);
+    vector_state::reset();
+    STOPPING.get(section).0.set(Some((cause, frame)));
+    // SAFETY: that was checked above.
+    unsafe { switch::abandon(section, Block::current()) }
+}
+
+/// Goes on from [`stop`], on the carrier's stack.
+#[cold]
+pub fn settle(kernel: &KernelStack, thread: Runnable) {
+    let (cause, frame) = STOPPING.get(kernel).0.take().expect("`stop` has set it");
+    bury(kernel, thread, cause, Some(frame));
+}
+
+/// Reports a thread that will never run again, and tells all who depend on it.
+#[cold]
+pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Option<Frame>) {
+    let handle = mem::ManuallyDrop::new(Thread::of(&thread));
+    let mut report = heapless::String::<REPORT_BYTES>::new();
+    let _ = write!(report, "thread {} {cause}", *handle);
+    if let Some((stack, frame)) = thread.stack().zip(frame) {
+        if cause == StopCause::Overflow {
+            let _ = write!(report, " of {} KiB", stack.limit() >> 10);
+        }
+        let _ = write!(report, ", and is stopped{}", backtrace(frame));
+        stack.saved_sp().store(frame.sp.max(stack.extent().start), Relaxed);
+        stack.unmount(Tenancy::Suspended);
+    }
+    let _ = report.push('\n');
+    serial::write(report.as_bytes());
+
+    STOPPED.lock().push(thread);
+    ANY_STOPPED.store(true, Relaxed);
+    let (block, carrier) = (handle.block(), Carrier::get(kernel));
+    block.attachment().into_iter().for_each(|attachment| attachment.stopped());
+    // SAFETY: it never runs again, and `handle` keeps the block for ever.
+    unsafe { switch::finish(kernel, block.into(), Some(cause)) }
+        .into_iter()
+        .for_each(|joiner| carrier.run_later(joiner));
+
+    // It may hold locks, which nothing records; so every thread that waits for one looks at the owner again.
+    fence(Ordering::SeqCst);
+    Block::visit_all(kernel, |other| {
+        if other.reason.load(Relaxed) == ParkReason::Lock as u8
+            && let Ok(Some(waiter)) = other.wake(Signal::Plain)
+        {
+            carrier.run_later_outlined(waiter);
+        }
+    });
+}
+
+/// The thread with this id, if it has been stopped.
+#[inline]
+pub fn stopped(id: ThreadId) -> Option<Thread> {
+    ANY_STOPPED.load(Relaxed).then(|| STOPPED.lock().iter().find(|block| ThreadId::of(block) == id).map(Thread::of))?
+}

@@ -1,0 +1,310 @@
+//! A thread's closure and result: spawning and joining.
+
+use alloc::boxed::Box;
+use core::alloc::Layout;
+use core::any::Any;
+use core::fmt;
+use core::marker::PhantomData;
+use core::mem::{self, ManuallyDrop};
+use core::panic::Location;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::block::{Block, Extras, Options, Payload, Runnable, Stage};
+use super::carrier::Carrier;
+use super::handle::Thread;
+use super::park::park_in;
+use super::pin::assert_may_block;
+use super::state::{Snapshot, StopCause};
+use super::switch;
+use super::wait::{ParkReason, Wait, WaitError};
+use crate::arch::{self, Section};
+use crate::memory::heap;
+use crate::memory::stack::Limit;
+
+type Panic = Box<dyn Any + Send>;
+
+/// Why a thread has no result.
+pub enum Failure {
+    Panicked(Panic),
+    Stopped(StopCause),
+}
+
+/// Why a thread could not be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SpawnError {
+    /// Too little memory is left for another thread.
+    OutOfMemory,
+    /// The stack limit is over 256 MiB.
+    StackTooLarge,
+    /// The machine has no core of that number.
+    NoSuchCore,
+}
+
+impl fmt::Display for SpawnError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OutOfMemory => write!(f, "too little memory is left for another thread"),
+            Self::StackTooLarge => write!(f, "a stack's limit can be at most {} MiB", Limit::MAX >> 20),
+            Self::NoSuchCore => write!(f, "no such core: the last is number {}", arch::core_count() - 1),
+        }
+    }
+}
+
+impl core::error::Error for SpawnError {}
+
+/// A value on its way into a payload: itself if it fits, else a box.
+struct Parcel<V>(Payload, PhantomData<V>);
+
+impl<V> Parcel<V> {
+    const FITS: bool = size_of::<V>() == 0 || size_of::<V>() <= size_of::<Payload>() && align_of::<V>() <= 8;
+    /// Whether a payload that holds one must be emptied.
+    const NEEDS_DROP: bool = mem::needs_drop::<V>() || !Self::FITS;
+
+    #[inline(always)]
+    fn new(value: V) -> Option<Self> {
+        let mut payload = Payload::uninit();
+        // SAFETY: either the value or a pointer fits.
+        unsafe {
+            match Self::FITS {
+                true => payload.as_mut_ptr().cast::<V>().write_unaligned(value),
+                false => payload.as_mut_ptr().cast::<Box<V>>().write(try_box(value)?),
+            }
+        }
+        Some(Self(payload, PhantomData))
+    }
+
+    /// # Safety
+    /// The payload is empty, and the caller's to fill.
+    #[inline(always)]
+    unsafe fn put(self, block: &Block) {
+        // SAFETY: by the contract.
+        unsafe { block.payload.get().write(ManuallyDrop::new(self).0) }
+    }
+
+    /// # Safety
+    /// `payload` holds a `V`, and is not read again.
+    #[inline(always)]
+    unsafe fn open(payload: *const Payload) -> V {
+        // SAFETY: by the contract, `new` wrote it this way.
+        unsafe { if Self::FITS { payload.cast::<V>().read_unaligned() } else { *payload.cast::<Box<V>>().read() } }
+    }
+}
+
+impl<V> Drop for Parcel<V> {
+    fn drop(&mut self) {
+        // SAFETY: it was never put anywhere.
+        drop(unsafe { Self::open(&self.0) });
+    }
+}
+
+/// Boxes a value that takes some space.
+#[inline]
+fn try_box<V>(value: V) -> Option<Box<V>> {
+    let memory = heap::allocate(Layout::new::<V>())?.cast::<V>();
+    // SAFETY: the memory is the global allocator's, with this layout.
+    unsafe {
+        memory.write(value);
+        Some(Box::from_raw(memory.as_ptr()))
+    }
+}
+
+/// Empties a payload.
+///
+/// # Safety
+/// It holds a `V`, which is the caller's.
+unsafe fn discard<V>(block: &Block) {
+    // SAFETY: by the contract.
+    drop(unsafe { Parcel::<V>::open(block.payload.get()) });
+}
+
+/// Leaves a result for the joiner, or drops it if there will be none.
+///
+/// # Safety
+/// The caller is that thread, and has emptied the payload.
+#[inline(always)]
+unsafe fn deliver<V>(block: &Block, value: V, panicked: bool) {
+    let Some(parcel) = Parcel::new(value) else { alloc::alloc::handle_alloc_error(Layout::new::<V>()) };
+    // SAFETY: by the contract; once the handle has detached, nobody else reads the payload.
+    unsafe {
+        parcel.put(block);
+        if Parcel::<V>::NEEDS_DROP && block.state.publish(panicked).is_detached() {
+            discard::<V>(block);
+        }
+    }
+}
+
+/// # Safety
+/// The caller is the block's thread, and the payload holds an `F`.
+unsafe fn body<F: FnOnce() -> T, T>(block: &Block) {
+    #[cold]
+    fn deliver_panic(panic: Panic) {
+        // SAFETY: however far the body came, the payload is empty.
+        unsafe { deliver(Block::current(), panic, true) }
+    }
+    // SAFETY: by the contract.
+    let run = || unsafe { deliver(block, Parcel::<F>::open(block.payload.get())(), false) };
+    crate::rt::catch_unwind(run).unwrap_or_else(deliver_panic);
+}
+
+/// A thread that has been made and may be started. Dropping it drops the closure.
+pub struct Unstarted<T> {
+    task: ManuallyDrop<Task<T>>,
+    discard_closure: unsafe fn(&Block),
+}
+
+impl<T: Send> Unstarted<T> {
+    /// Makes a thread that will run `work`.
+    ///
+    /// # Safety
+    /// All that `work` and its result borrow outlives the thread, or the thread's [`Attachment::exit`](super::Attachment).
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn new<F: FnOnce() -> T + Send>(options: Option<Options>, work: F) -> Result<Self, SpawnError> {
+        let custom = options.map(check).transpose()?;
+        let parcel = Parcel::new(work).ok_or(SpawnError::OutOfMemory)?;
+        let block =
+            Block::create(&Section::enter(), body::<F, T>, Location::caller()).ok_or(SpawnError::OutOfMemory)?;
+        // SAFETY: the block is new, and one of its references is for the handle.
+        let thread = unsafe {
+            if let Some((core, extras)) = custom {
+                Block::customise(block, core, extras);
+            }
+            parcel.put(block.as_ref());
+            Thread::from_raw(block)
+        };
+        Ok(Self { task: ManuallyDrop::new(Task { thread, result: PhantomData }), discard_closure: discard::<F> })
+    }
+}
+
+fn check(options: Options) -> Result<(Option<usize>, Box<Extras>), SpawnError> {
+    let Options { name, stack_limit, core } = options;
+    if core.is_some_and(|core| core >= arch::core_count()) {
+        return Err(SpawnError::NoSuchCore);
+    }
+    let limit = stack_limit.map(|bytes| Limit::new(bytes).ok_or(SpawnError::StackTooLarge)).transpose()?;
+    Ok((core, try_box(Extras { name, limit, ..Extras::default() }).ok_or(SpawnError::OutOfMemory)?))
+}
+
+impl<T> Unstarted<T> {
+    #[inline(always)]
+    pub fn thread(&self) -> &Thread {
+        self.task.thread()
+    }
+
+    /// Queues the thread.
+    #[inline(always)]
+    pub fn start(self) -> Task<T> {
+        // SAFETY: `self` is not dropped.
+        let task = unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).task) };
+        let (block, section) = (task.thread.block(), Section::enter());
+        block.stage.store(Stage::Queued as u8, Relaxed);
+        Carrier::get(&section).shared().spawned.add(1);
+        // SAFETY: it is new, and starts once.
+        Carrier::get(&section).run_later(unsafe { Runnable::new(block.into()) });
+        task
+    }
+}
+
+impl<T> Drop for Unstarted<T> {
+    fn drop(&mut self) {
+        // SAFETY: the thread never ran, so the payload is its closure; the task's reference outlives `finish`.
+        unsafe {
+            let task = ManuallyDrop::take(&mut self.task);
+            switch::finish(&Section::enter(), task.thread.block().into(), None);
+            (self.discard_closure)(task.thread.block());
+        }
+    }
+}
+
+/// The right to a thread's result. Dropping it detaches the thread.
+pub struct Task<T> {
+    thread: Thread,
+    result: PhantomData<T>,
+}
+
+// SAFETY: a shared reference never reaches the result.
+unsafe impl<T: Send> Sync for Task<T> {}
+
+impl<T> Task<T> {
+    #[inline(always)]
+    pub fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    #[inline(always)]
+    fn state(&self) -> Snapshot {
+        self.thread.block().state.get()
+    }
+
+    #[inline(always)]
+    pub fn is_finished(&self) -> bool {
+        self.state().is_done()
+    }
+
+    /// Parks until the thread has finished.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(&mut self, wait: Wait) -> Result<(), WaitError> {
+        if self.is_finished() { Ok(()) } else { wait_for_end(self.thread.block(), wait) }
+    }
+
+    /// Parks until the thread has finished, through interrupts, and takes its result.
+    #[inline(always)]
+    #[track_caller]
+    pub fn join(mut self) -> Result<T, Failure> {
+        let _ = self.wait(Wait::new(ParkReason::Join).uninterruptible());
+        let state = self.state();
+        if let Some(cause) = state.stop_cause() {
+            return Err(Failure::Stopped(cause));
+        }
+        // SAFETY: the task is not dropped, and the finished thread left a payload of the type that its state says.
+        unsafe {
+            let thread = (&raw const ManuallyDrop::new(self).thread).read();
+            let payload = thread.block().payload.get();
+            if state.has_panicked() { Err(Failure::Panicked(Parcel::open(payload))) } else { Ok(Parcel::open(payload)) }
+        }
+    }
+}
+
+impl<T> Drop for Task<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let (block, state) = (self.thread.block(), self.thread.block().state.detach());
+        // SAFETY: the thread published the payload before the detach, so it has left it to this side.
+        unsafe {
+            match state.has_result() {
+                true if state.has_panicked() => discard::<Panic>(block),
+                true => discard::<T>(block),
+                false => {}
+            }
+        }
+    }
+}
+
+/// Parks until `child` is done. If it is still in this carrier's queue it runs at once, so that a tree of spawns and
+/// joins goes depth first and needs few stacks.
+#[inline]
+#[track_caller]
+fn wait_for_end(child: &Block, mut wait: Wait) -> Result<(), WaitError> {
+    let (mut section, thread) = (Section::enter(), Block::current());
+    assert!(!core::ptr::eq(child, thread), "a thread cannot join itself");
+    assert_may_block(&section);
+    let parity = thread.state.get().join_parity();
+    child.joiner.store(NonNull::from(thread).as_ptr(), Relaxed);
+    if !child.state.add_joiner() {
+        return Ok(());
+    }
+    while thread.state.get().join_parity() == parity {
+        if wait.is_over() {
+            if child.state.remove_joiner() {
+                return wait.check();
+            }
+            wait = Wait::new(ParkReason::Join).uninterruptible();
+        }
+        let deputy = Carrier::get(&section).claim(child).inspect(|child| child.deputised.store(true, Relaxed));
+        park_in(&mut section, wait, deputy);
+    }
+    Ok(())
+}

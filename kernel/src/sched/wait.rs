@@ -1,0 +1,140 @@
+//! The terms on which a thread waits.
+
+use core::fmt;
+use core::time::Duration;
+
+use super::block::Block;
+use crate::arch::Instant;
+use crate::arch::clock::{self, NEVER};
+
+macro_rules! park_reasons {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a parked thread is waiting for.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum ParkReason {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl ParkReason {
+            pub(super) fn from_byte(byte: u8) -> Self {
+                [$(Self::$name),*][usize::from(byte)]
+            }
+        }
+    };
+}
+
+park_reasons! {
+    /// An `unpark`.
+    Park,
+    /// The end of a sleep.
+    Sleep,
+    /// Another thread's end.
+    Join,
+    /// A lock.
+    Lock,
+    /// A device's interrupt.
+    Device,
+}
+
+/// Why a wait ended early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitError {
+    /// The thread was interrupted, or its scope was cancelled.
+    Interrupted,
+    /// The time ran out.
+    TimedOut,
+}
+
+impl fmt::Display for WaitError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Interrupted => "the wait was interrupted",
+            Self::TimedOut => "the wait timed out",
+        })
+    }
+}
+
+impl core::error::Error for WaitError {}
+
+const UNINTERRUPTIBLE: u16 = 1 << 8;
+const FIRST: u16 = 1 << 9;
+
+/// Why a thread waits, and what may end the wait early. Two scalars, so that it travels in registers.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub(super) deadline: u64,
+    /// The reason, and above it the flags.
+    terms: u16,
+}
+
+impl Wait {
+    /// A wait that only an interrupt ends early.
+    #[inline(always)]
+    pub const fn new(reason: ParkReason) -> Self {
+        Self { deadline: NEVER, terms: reason as u16 }
+    }
+
+    /// Ends at `deadline`, if there is one.
+    #[inline(always)]
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline: deadline.map_or(NEVER, Instant::as_nanos), ..self }
+    }
+
+    /// Ends after `timeout` from now.
+    #[inline]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.until(Instant::now().checked_add(timeout))
+    }
+
+    /// Goes on through interrupts, and leaves the flag set.
+    #[inline(always)]
+    pub const fn uninterruptible(self) -> Self {
+        Self { terms: self.terms | UNINTERRUPTIBLE, ..self }
+    }
+
+    /// Queues ahead of the other waiters.
+    #[inline(always)]
+    pub const fn first(self) -> Self {
+        Self { terms: self.terms | FIRST, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_first(self) -> bool {
+        self.terms & FIRST != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn reason_byte(self) -> u8 {
+        self.terms as u8
+    }
+
+    #[inline(always)]
+    fn is_interrupted(self) -> bool {
+        self.terms & UNINTERRUPTIBLE == 0 && Block::current().state.get().is_interrupted()
+    }
+
+    #[inline(always)]
+    fn is_late(self) -> bool {
+        self.deadline != NEVER && clock::now() >= self.deadline
+    }
+
+    /// Whether [`Self::check`] would fail.
+    #[inline(always)]
+    pub(super) fn is_over(self) -> bool {
+        self.is_interrupted() || self.is_late()
+    }
+
+    /// Fails if the current thread is interrupted, which clears the flag unless it is cancelled.
+    #[inline(always)]
+    pub fn check_interrupt(self) -> Result<(), WaitError> {
+        if self.is_interrupted() && super::take_interrupt() { Err(WaitError::Interrupted) } else { Ok(()) }
+    }
+
+    /// Fails as [`Self::check_interrupt`] does, or if the deadline has passed.
+    #[inline(always)]
+    pub fn check(self) -> Result<(), WaitError> {
+        self.check_interrupt()?;
+        if self.is_late() { Err(WaitError::TimedOut) } else { Ok(()) }
+    }
+}
