@@ -1,0 +1,55 @@
+//! Settings as boot arguments.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use spin::Once;
+
+use super::units::{duration, size};
+use crate::arch::fatal;
+
+/// Checks a value and acts on it, or says what is wrong with it.
+type Setter = fn(&str) -> Result<(), String>;
+
+/// Every key. One whose owner reads it later, through [`value`], only checks it here.
+const KEYS: &[(&str, Setter)] = &[
+    ("carriers", |text| described(super::set_carriers(text.parse().map_err(|_| "expected a number")?))),
+    ("time_slice", |text| described(super::set_time_slice(unless("off", text, duration)?))),
+    ("stack_limit", |text| described(super::set_stack_limit(size(text)?))),
+    ("resident_budget", |text| unless("auto", text, size).map(super::set_resident_budget)),
+    ("freeze_delay", |text| Ok(duration(text).map(super::set_freeze_delay)?)),
+];
+
+static GIVEN: Once<Vec<(&str, String)>> = Once::new();
+
+fn described(result: Result<(), impl ToString>) -> Result<(), String> {
+    result.map_err(|error| error.to_string())
+}
+
+/// Parses `text`, unless it is `word`.
+fn unless<T>(word: &str, text: &str, parse: fn(&str) -> Result<T, &'static str>) -> Result<Option<T>, String> {
+    (!text.eq_ignore_ascii_case(word)).then(|| parse(text)).transpose().map_err(|error| format!("{error}, or `{word}`"))
+}
+
+fn apply_one(setting: &str) -> Result<(&'static str, String), String> {
+    let (name, text) = setting.split_once('=').map_or((setting, None), |(name, text)| (name, Some(text.trim())));
+    let name = name.trim().replace('-', "_");
+    let Some(&(key, set)) = KEYS.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name)) else {
+        let keys: Vec<_> = KEYS.iter().map(|&(key, _)| key).collect();
+        return Err(format!("there is no such setting; there are {}", keys.join(", ")));
+    };
+    let text = text.ok_or("expected `=` and a value")?;
+    set(text).map(|()| (key, text.into()))
+}
+
+/// Acts on each `key=value`. A wrong one stops the boot.
+pub fn apply(settings: &[String]) {
+    let checked = |setting| apply_one(setting).unwrap_or_else(|why| fatal(format_args!("hata.{setting}: {why}")));
+    GIVEN.call_once(|| settings.iter().map(String::as_str).map(checked).collect());
+}
+
+/// The value that was last given for `key`.
+pub fn value(key: &str) -> Option<&'static str> {
+    GIVEN.get()?.iter().rfind(|(given, _)| *given == key).map(|(_, text)| text.as_str())
+}

@@ -1,0 +1,14 @@
+//! Measuring time.
+//!
+//! ```
+//! use hata::thread;
+//! use hata::time::{Duration, Instant};
+//!
+//! let start = Instant::now();
+//! thread::sleep(Duration::from_millis(5)).unwrap();
+//! assert!(start.elapsed() >= Duration::from_millis(5));
+//! ```
+
+pub use core::time::Duration;
+
+pub use crate::arch::Instant;
