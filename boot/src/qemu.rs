@@ -17,8 +17,8 @@ use crate::{Boot, Forward, Machine, Memory, Network, Nic, Protocol, setup};
 const STATUS_PORT: u16 = 0xe9;
 /// A write to this port then ends QEMU. Its own exit status has room for only seven bits of the guest's.
 const EXIT_PORT: u16 = 0xf4;
-/// The most that xAPIC IDs can address.
-const MOST_CORES: usize = 255;
+/// The most that the kernel supports.
+const MOST_CORES: usize = 64;
 /// With less, the firmware runs out of memory before the kernel starts.
 const UEFI_MINIMUM: Memory = Memory::mib(128);
 const SECTOR_BYTES: u64 = 512;
