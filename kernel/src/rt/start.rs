@@ -32,10 +32,11 @@ unsafe fn hata_start(boot: &Boot) -> ! {
 
         let platform = acpi::discover(boot.rsdp, memory::map_table);
         apic::locate(memory::map_controller(platform.local_apic));
-        apic::enable();
         for &(address, first_input) in &platform.io_apics {
             ioapic::add(memory::map_controller(address), first_input);
         }
+        // Only once the 8259s are silent: with their pin masked first, the core would keep a request that they withdraw.
+        apic::enable();
 
         // Calibration doubles as the pause that a core needs between its reset and its start.
         smp::reset_others(kernel, &platform.cores);
