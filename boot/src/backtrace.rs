@@ -35,19 +35,21 @@ impl<W: Write> Symbolizer<W> {
         let digits = line.strip_prefix(FRAME_PREFIX)?.strip_suffix(b"\n").filter(|_| line.len() > FRAME_BYTES)?;
         let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
         let symbols = self.symbols.get_or_init(|| Loader::new(&self.elf).ok()).as_ref()?;
-        let symbol = || Some(addr2line::demangle_auto(symbols.find_symbol(address)?.into(), None).into_owned());
 
-        // One address stands for several frames where calls were inlined.
-        let mut text = String::new();
-        let mut frames = symbols.find_frames(address).ok()?;
-        while let Ok(Some(frame)) = frames.next() {
-            let name = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned())).or_else(symbol)?;
-            text += &match frame.location.and_then(|at| at.file.zip(at.line)) {
-                Some((file, line)) => format!("    at {name} ({}:{line})\n", shorten(file)),
-                None => format!("    at {name}\n"),
-            };
+        // One address stands for several frames where calls were inlined, the innermost first.
+        let mut frames = Vec::new();
+        let mut found = symbols.find_frames(address).ok()?;
+        while let Ok(Some(frame)) = found.next() {
+            let name = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
+            frames.push((name.unwrap_or_default(), place.unwrap_or_default()));
         }
-        if text.is_empty() { Some(format!("    at {}\n", symbol()?)) } else { Some(text) }
+        // Line tables name a function without its module, but the symbol table has the outermost one in full.
+        if let Some(symbol) = symbols.find_symbol(address) {
+            let place = frames.pop().unwrap_or_default().1;
+            frames.push((addr2line::demangle_auto(symbol.into(), None).into_owned(), place));
+        }
+        (!frames.is_empty()).then(|| frames.iter().map(|(name, place)| format!("    at {name}{place}\n")).collect())
     }
 }
 
