@@ -46,7 +46,9 @@ mod sched;
 pub mod env;
 pub mod panic;
 pub mod process;
+pub mod scope;
 pub mod settings;
+pub mod sync;
 pub mod thread;
 pub mod time;
 

@@ -18,11 +18,16 @@ use super::pin::assert_may_block;
 use super::state::{Snapshot, StopCause};
 use super::switch;
 use super::wait::{ParkReason, Wait, WaitError};
-use crate::arch::{self, Section};
+use crate::arch::{self, Section, SpinLock};
 use crate::memory::heap;
 use crate::memory::stack::Limit;
 
 type Panic = Box<dyn Any + Send>;
+
+/// A function that is given a thread and the payload of the panic that ends it.
+pub type PanicHook = fn(&Thread, &(dyn Any + Send));
+
+pub static PANIC_HOOK: SpinLock<Option<PanicHook>> = SpinLock::new(None);
 
 /// Why a thread has no result.
 pub enum Failure {
@@ -140,6 +145,8 @@ unsafe fn deliver<V>(block: &Block, value: V, panicked: bool) {
 unsafe fn body<F: FnOnce() -> T, T>(block: &Block) {
     #[cold]
     fn deliver_panic(panic: Panic) {
+        let hook = *PANIC_HOOK.lock();
+        let _ = crate::rt::catch_unwind(|| hook.map(|hook| Thread::with_current(|thread| hook(thread, &*panic))));
         // SAFETY: however far the body came, the payload is empty.
         unsafe { deliver(Block::current(), panic, true) }
     }

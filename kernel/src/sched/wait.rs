@@ -33,6 +33,24 @@ park_reasons! {
     Join,
     /// A lock.
     Lock,
+    /// A notification on a condition variable.
+    Condvar,
+    /// A permit.
+    Semaphore,
+    /// A latch, or the value of a `OnceLock`.
+    Latch,
+    /// The other parties of a barrier.
+    Barrier,
+    /// Room in a channel.
+    Send,
+    /// A message.
+    Receive,
+    /// One of several channels.
+    Select,
+    /// A future's waker.
+    Future,
+    /// The end of the threads of a scope or an executor.
+    Scope,
     /// A device's interrupt.
     Device,
 }

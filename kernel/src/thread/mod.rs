@@ -7,16 +7,31 @@
 //! assert_eq!(worker.join().unwrap(), 42);
 //! ```
 
-#[allow(unsafe_code)]
-mod spawn;
+mod builder;
+mod context;
+mod group;
+mod join;
+mod local;
+mod per_core;
+mod scope;
 
 use core::fmt;
 use core::num::NonZeroUsize;
 
-pub use spawn::{Builder, JoinError, JoinHandle, spawn};
+pub(crate) use builder::expect_spawned;
+pub use builder::{Builder, Unstarted, spawn};
+pub(crate) use context::Private;
+pub(crate) use group::{Cause, Group, cancel_tree};
+pub use join::{JoinError, JoinHandle};
+pub use local::{AccessError, LocalKey};
+pub use per_core::PerCore;
+pub(crate) use scope::OnUnwind;
+pub use scope::{Scope, ScopedJoinHandle, scope};
 
 use crate::sched::{self, Wait, WaitError};
-pub use crate::sched::{ParkReason, Pinned, SpawnError, StackUse, StopCause, Thread, ThreadId, ThreadState, yield_now};
+pub use crate::sched::{
+    PanicHook, ParkReason, Pinned, SpawnError, StackUse, StopCause, Thread, ThreadId, ThreadState, yield_now,
+};
 use crate::time::{Duration, Instant};
 
 /// The error of a wait that an interrupt ended.
@@ -83,6 +98,14 @@ pub fn interrupted() -> bool {
 #[inline]
 pub fn panicking() -> bool {
     sched::panic_count() > 0
+}
+
+/// Sets the function that is told of each panic that ends a thread, or with `None` removes it.
+///
+/// It runs on that thread, after the report has been printed and the stack unwound, and before the joiner is told. It
+/// may block.
+pub fn set_uncaught_panic_hook(hook: Option<PanicHook>) {
+    *sched::PANIC_HOOK.lock() = hook;
 }
 
 /// The number of carriers. It never fails; the `Result` is `std`'s shape.

@@ -1,0 +1,173 @@
+//! The lock under every other lock: one word, and a wait queue for when it is taken.
+//!
+//! The word is zero, or the holder's id shifted left, with [`CONTENDED`] in the low bit.
+//!
+//! - Anyone may change zero to their own id, and the holder may change its bare id to zero. These are the fast paths.
+//! - Every other change is made under the queue's lock.
+//! - While threads are queued, either `CONTENDED` is set or a waiter has been woken and not yet run. That waiter sets
+//!   the bit again. Until it does, a running thread locks and unlocks on the fast paths, however long the queue is.
+//! - A waiter that is woken and finds the lock taken goes back to the front of the queue. Once that has happened
+//!   [`MAX_LOSSES`] times, the next unlock hands the lock straight to it, so nobody starves. A fair lock always does.
+
+use core::num::NonZeroU64;
+
+use super::WAITERS;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{AtomicU64, const_fn, relax};
+use crate::sched::{self, Monitor, ParkReason, ThreadId, Wait, WaitError};
+
+const FREE: u64 = 0;
+/// The holder must unlock through the queue.
+const CONTENDED: u64 = 1;
+/// How often a woken waiter may find the lock taken before it is owed a hand-off.
+const MAX_LOSSES: u8 = 2;
+/// How often a thread looks at a taken lock again before it parks. Most locks are held for less time than a park takes.
+const SPINS: u32 = 2;
+
+pub(super) struct RawMutex {
+    word: AtomicU64,
+    /// Guards whether the first waiter is owed a hand-off.
+    queue: Monitor<bool>,
+    fair: bool,
+}
+
+#[inline(always)]
+fn held_by(thread: ThreadId) -> u64 {
+    thread.as_u64().get() << 1
+}
+
+impl RawMutex {
+    const_fn! {
+        pub fn new(fair: bool) -> Self {
+            Self { word: AtomicU64::new(FREE), queue: Monitor::new(false), fair }
+        }
+    }
+
+    /// Only an answer about the current thread, or a stopped one, is sure to stay true.
+    #[inline]
+    pub fn holder(&self) -> Option<ThreadId> {
+        NonZeroU64::new(self.word.load(Relaxed) >> 1).map(ThreadId::from_u64)
+    }
+
+    #[inline(always)]
+    pub fn try_lock(&self) -> bool {
+        self.word.compare_exchange(FREE, held_by(sched::current_id()), Acquire, Relaxed).is_ok()
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn lock(&self) {
+        if !self.try_lock() {
+            self.lock_contended();
+        }
+    }
+
+    /// Like [`lock`](Self::lock), but gives up as `wait` says.
+    #[inline]
+    #[track_caller]
+    pub fn lock_within(&self, wait: Wait) -> Result<(), WaitError> {
+        wait.check_interrupt()?;
+        if self.try_lock() { Ok(()) } else { self.wait_for_lock(wait) }
+    }
+
+    /// The caller must be the holder.
+    #[inline(always)]
+    pub fn unlock(&self) {
+        let uncontended = self.word.load(Relaxed) & !CONTENDED;
+        if self.word.compare_exchange(uncontended, FREE, Release, Relaxed).is_err() {
+            self.unlock_contended();
+        }
+    }
+
+    /// The holder, if a stack overflow has stopped it.
+    pub fn stopped_holder(&self) -> Option<ThreadId> {
+        // It may have unlocked just before it stopped, hence the second look.
+        self.holder().filter(|&holder| sched::stopped(holder).is_some() && self.holder() == Some(holder))
+    }
+
+    /// Panics if the current thread holds the lock.
+    #[inline]
+    #[track_caller]
+    pub fn expect_other_holder(&self) {
+        if let Some(me) = self.holder().filter(|&holder| holder == sched::current_id()) {
+            never_released_by(me);
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn lock_contended(&self) {
+        super::certain(self.wait_for_lock(Wait::new(ParkReason::Lock).uninterruptible()));
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn wait_for_lock(&self, mut wait: Wait) -> Result<(), WaitError> {
+        let me = held_by(sched::current_id());
+        self.expect_other_holder();
+        if self.spin() {
+            return Ok(());
+        }
+        let mut losses = 0;
+        let mut queue = self.queue.lock();
+        loop {
+            let word = self.word.load(Acquire);
+            if word & !CONTENDED == me {
+                return Ok(()); // handed over
+            }
+            let wanted = if word == FREE { me | u64::from(queue.has_waiters(WAITERS)) } else { word | CONTENDED };
+            if wanted != word && self.word.compare_exchange(word, wanted, Acquire, Relaxed).is_err() {
+                continue;
+            }
+            if word == FREE {
+                return Ok(());
+            }
+            // `CONTENDED` is set, so leaving from here on strands nobody.
+            if let Some(holder) = self.stopped_holder() {
+                drop(queue);
+                never_released_by(holder);
+            }
+            *queue |= losses == MAX_LOSSES;
+            queue.wait_unless(WAITERS, wait, |_| self.stopped_holder().is_some())?;
+            losses = MAX_LOSSES.min(losses + 1);
+            wait = wait.first();
+        }
+    }
+
+    /// Waits briefly for a holder that may be running on another core.
+    fn spin(&self) -> bool {
+        if self.fair || crate::arch::core_count() == 1 {
+            return false;
+        }
+        for _ in 0..SPINS {
+            relax();
+            match self.word.load(Relaxed) {
+                FREE if self.try_lock() => return true,
+                word if word & CONTENDED != 0 => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    #[cold]
+    fn unlock_contended(&self) {
+        let mut queue = self.queue.lock();
+        let hand_off = core::mem::take(&mut *queue) || self.fair;
+        let heir = queue.first_waiter(WAITERS).filter(|_| hand_off);
+        queue.wake_one(WAITERS);
+        let word = heir.map_or(FREE, |heir| held_by(heir) | u64::from(queue.has_waiters(WAITERS)));
+        self.word.store(word, Release);
+    }
+}
+
+/// Refuses to wait for `holder`, which is a stopped thread or the current one.
+#[cold]
+#[inline(never)]
+#[track_caller]
+pub(super) fn never_released_by(holder: ThreadId) -> ! {
+    match sched::stopped(holder) {
+        Some(thread) => panic!("this lock will never be released: thread {thread} was stopped while it held it"),
+        None => panic!("deadlock: this thread is waiting for a lock that it holds"),
+    }
+}

@@ -1,0 +1,174 @@
+//! Making threads.
+
+#![allow(unsafe_code)]
+
+use alloc::format;
+use alloc::string::String;
+use core::fmt;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::context::Private;
+use super::{JoinHandle, SpawnError, Thread};
+use crate::sched::{self, Options};
+use crate::sync::Arc;
+
+/// Starts a thread.
+///
+/// # Panics
+///
+/// If memory has run out. [`Builder::spawn`] returns an error instead.
+#[inline]
+#[track_caller]
+pub fn spawn<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(work: F) -> JoinHandle<T> {
+    expect_spawned(Builder::new().spawn(work))
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn expect_spawned<H>(spawned: Result<H, SpawnError>) -> H {
+    #[cold]
+    #[track_caller]
+    fn refused(error: SpawnError) -> ! {
+        panic!("cannot spawn a thread: {error}")
+    }
+    match spawned {
+        Ok(handle) => handle,
+        Err(error) => refused(error),
+    }
+}
+
+/// Sets a thread up before it starts. To use one as a factory, clone it.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    name: Option<Name>,
+    stack_size: Option<usize>,
+    core: Option<usize>,
+    disinherit: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Name {
+    Fixed(String),
+    Numbered(Arc<(String, AtomicU64)>),
+}
+
+impl Name {
+    fn into_string(self) -> String {
+        match self {
+            Self::Fixed(name) => name,
+            Self::Numbered(shared) => format!("{}{}", shared.0, shared.1.fetch_add(1, Relaxed)),
+        }
+    }
+}
+
+impl Builder {
+    /// The defaults.
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { name: None, stack_size: None, core: None, disinherit: false }
+    }
+
+    /// Names the thread, for reports.
+    pub fn name(self, name: String) -> Self {
+        Self { name: Some(Name::Fixed(name)), ..self }
+    }
+
+    /// Names the threads of this builder and its clones `prefix` and a number, counting from `first`.
+    pub fn numbered(self, prefix: impl Into<String>, first: u64) -> Self {
+        Self { name: Some(Name::Numbered(Arc::new((prefix.into(), AtomicU64::new(first))))), ..self }
+    }
+
+    /// Limits its stack, which costs only what it uses.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: Some(bytes), ..self }
+    }
+
+    /// Binds it to a core and keeps its stack resident, as Java does for a platform thread.
+    pub fn core(self, core: usize) -> Self {
+        Self { core: Some(core), ..self }
+    }
+
+    /// Whether it gets clones of the [`inheritable_thread_local!`](crate::inheritable_thread_local) values of the
+    /// thread that starts it. It does by default.
+    pub fn inherit_locals(self, inherit: bool) -> Self {
+        Self { disinherit: !inherit, ..self }
+    }
+
+    /// Starts the thread.
+    #[inline(always)]
+    #[track_caller]
+    pub fn spawn<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
+        self,
+        work: F,
+    ) -> Result<JoinHandle<T>, SpawnError> {
+        Ok(self.unstarted(work)?.start())
+    }
+
+    /// Makes the thread, and leaves starting it to the caller.
+    #[inline(always)]
+    #[track_caller]
+    pub fn unstarted<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
+        self,
+        work: F,
+    ) -> Result<Unstarted<T>, SpawnError> {
+        // SAFETY: neither the closure nor its result borrows anything.
+        unsafe { self.unstarted_unchecked(work) }
+    }
+
+    /// # Safety
+    /// All that `work` and its result borrow lasts until the thread has left its group, or for ever if it is stopped.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn unstarted_unchecked<T: Send>(
+        self,
+        work: impl FnOnce() -> T + Send,
+    ) -> Result<Unstarted<T>, SpawnError> {
+        let options = match self {
+            Self { name: None, stack_size: None, core: None, .. } => None,
+            Self { name, stack_size, core, .. } => {
+                Some(Options { name: name.map(Name::into_string), stack_limit: stack_size, core })
+            }
+        };
+        // SAFETY: the same contract.
+        Ok(Unstarted { thread: unsafe { sched::Unstarted::new(options, work) }?, inherits: !self.disinherit })
+    }
+}
+
+/// A thread that has been made but not started. Dropping it drops its closure, and the thread counts as finished.
+#[must_use = "the thread does nothing until it is started"]
+pub struct Unstarted<T> {
+    thread: sched::Unstarted<T>,
+    inherits: bool,
+}
+
+impl<T> Unstarted<T> {
+    /// The thread. An interrupt or a permit that it is given now is there when it starts.
+    #[inline(always)]
+    pub fn thread(&self) -> &Thread {
+        self.thread.thread()
+    }
+
+    /// Starts the thread.
+    #[inline(always)]
+    pub fn start(mut self) -> JoinHandle<T> {
+        self.inherit_locals();
+        JoinHandle(self.thread.start())
+    }
+
+    /// The one step of starting that runs user code. The thread must be started next, since only it can drop them.
+    #[inline(always)]
+    pub(super) fn inherit_locals(&mut self) {
+        if core::mem::take(&mut self.inherits)
+            && let Some(Some(locals)) = Private::if_any(|starter| starter.locals.bequeath())
+        {
+            Private::of(self).locals.inherit(locals);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Unstarted<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Unstarted").field(self.thread()).finish()
+    }
+}
