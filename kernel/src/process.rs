@@ -93,7 +93,8 @@ pub(crate) fn at_exit(hook: fn()) {
 
 /// Starts `main`, and the threads that see to its end.
 pub(crate) fn start(main: fn() -> ExitCode) {
-    let spawn = |name: &str| thread::Builder::new().name(name.into());
+    // No thread is running yet, so there is none to inherit from.
+    let spawn = |name: &str| thread::Builder::new().name(name.into()).inherit_locals(false);
     let started = spawn("main").spawn(main).and_then(|main| {
         spawn("hata-main-watcher").spawn(|| request_exit(main.join().unwrap_or(PANICKED)))?;
         spawn("hata-exit").spawn(shut_down)
