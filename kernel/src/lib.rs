@@ -52,7 +52,12 @@ pub mod sync;
 pub mod thread;
 pub mod time;
 
+pub mod block;
+pub mod fs;
 pub mod io;
+pub mod irq;
+#[allow(unsafe_code)]
+pub mod pci;
 
 pub mod diag;
 #[doc(hidden)]

@@ -14,7 +14,29 @@ const ROWS: &[Row] = &[
     Row::new("threads", "smp4", |_| Ok(machine().smp(4))),
     Row::new("threads", "freeze", |_| Ok(machine().args(["hata.freeze_delay=0"]))),
     Row::new("threads", "debug", |_| Ok(machine())).unoptimised().only(&["stack"]),
+    Row::new("storage", "smp1", |dir| with_disks(machine().smp(1).memory(Memory::mib(64)), dir, "")),
+    Row::new("storage", "freeze", |dir| with_disks(machine().args(["hata.freeze_delay=0"]), dir, "")),
+    Row::new("storage", "4k-sectors", |dir| with_disks(machine(), dir, LARGE_SECTORS)).only(DISK_BASICS),
+    Row::new("storage", "shared-line", |dir| with_disks(machine(), dir, ",vectors=0")).only(&["block"]),
+    Row::new("storage", "pc", |dir| with_disks(machine().qemu_args(["-machine", "pc"]), dir, ",vectors=0"))
+        .only(DISK_BASICS),
 ];
+
+const LARGE_SECTORS: &str = ",logical_block_size=4096,physical_block_size=4096";
+const DISK_BASICS: &[&str] = &["block::any", "block::bad", "block::two", "block::writes", "files::seeking", "pci"];
+
+/// Adds what the storage suite needs. The disks are four slots apart, so that without MSI-X they share a line.
+fn with_disks(mut machine: Machine, dir: &Path, options: &str) -> Result<Machine> {
+    let (fat, raw) = (dir.join("fat.img"), dir.join("raw.img"));
+    write_image(tempfile::tempdir()?.path(), &fat)?;
+    std::fs::write(&raw, (0..8u64 << 20).step_by(8).flat_map(u64::to_le_bytes).collect::<Vec<_>>())?;
+    for (slot, image) in [(4, fat), (8, raw)] {
+        let drive = format!("if=none,id=slot{slot},format=raw,file.filename={}", image.display());
+        let device = format!("virtio-blk-pci,drive=slot{slot},addr={slot}{options}");
+        machine = machine.qemu_args(["-drive", &drive, "-device", &device]);
+    }
+    Ok(machine.qemu_args(["-device", "edu"]))
+}
 
 struct Row {
     suite: &'static str,

@@ -127,8 +127,8 @@ impl<S: Storage> Volume<S> {
 
     fn remove(&mut self, path: &str, is_dir: bool) -> Outcome<(), S> {
         let found = self.existing(path)?;
-        self.check_removable(&found, is_dir)?;
         self.begin_change()?;
+        self.check_removable(&found, is_dir)?;
         self.erase(found.parent, &found.child, &found.entry.alias())?;
         self.discard(&found)
     }

@@ -8,6 +8,7 @@
 
 extern crate alloc;
 
+mod disk;
 mod threads;
 
 use alloc::vec::Vec;
@@ -16,7 +17,7 @@ use hata::process::ExitCode;
 use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
 
-const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, &[BOOT]];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };
@@ -91,6 +92,7 @@ fn main() -> ExitCode {
     }
     if chosen.is_empty() {
         chosen.extend(all().filter(|workload| !matches!(workload.method, Method::Hosted(_))));
+        chosen.retain(|workload| !workload.name.starts_with("disk_") || hata::block::count() != 0);
         chosen.sort_by_key(|workload| !matches!(workload.method, Method::Once { .. }));
     }
     chosen.into_iter().for_each(|workload| workload.run(budget, verbose));

@@ -21,6 +21,7 @@ mod lock;
 #[cfg(target_os = "none")]
 mod mem;
 mod per_core;
+pub mod ports;
 pub mod power;
 mod random;
 mod section;

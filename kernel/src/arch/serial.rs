@@ -9,6 +9,8 @@ use uart_16550::{Config, Uart16550};
 use super::SpinLock;
 
 const COM1: u16 = 0x3f8;
+/// The ISA interrupt that an arriving byte fires.
+pub const INTERRUPT: u8 = 4;
 
 /// How often a dying kernel tries for the lock, which its own core may hold.
 const LAST_WORDS_TRIES: usize = 1 << 22;
@@ -33,7 +35,7 @@ pub fn write(bytes: &[u8]) {
     }
 }
 
-/// Takes a byte that has arrived. Arrivals fire ISA interrupt 4.
+/// Takes a byte that has arrived.
 pub fn read() -> Option<u8> {
     UART.lock().as_mut()?.try_receive_byte().ok()
 }

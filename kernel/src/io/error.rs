@@ -3,6 +3,11 @@
 use alloc::boxed::Box;
 use core::{error, fmt};
 
+use hata_drivers::virtio;
+
+use crate::sched::{SpawnError, WaitError};
+use crate::thread::Interrupted;
+
 /// The result of an I/O call.
 pub type Result<T> = core::result::Result<T, Error>;
 
@@ -142,6 +147,41 @@ impl Error {
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
         Self::message(kind, kind.as_str())
+    }
+}
+
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        ErrorKind::Cancelled.into()
+    }
+}
+
+impl From<WaitError> for Error {
+    fn from(error: WaitError) -> Self {
+        match error {
+            WaitError::Interrupted => ErrorKind::Cancelled.into(),
+            WaitError::TimedOut => ErrorKind::TimedOut.into(),
+        }
+    }
+}
+
+impl From<SpawnError> for Error {
+    fn from(error: SpawnError) -> Self {
+        Self::new(
+            if error == SpawnError::OutOfMemory { ErrorKind::OutOfMemory } else { ErrorKind::InvalidInput },
+            error,
+        )
+    }
+}
+
+impl From<virtio::Error> for Error {
+    fn from(error: virtio::Error) -> Self {
+        let kind = match error {
+            virtio::Error::NotModern => ErrorKind::Unsupported,
+            virtio::Error::OutOfMemory => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Other,
+        };
+        Self::message(kind, error.as_str())
     }
 }
 

@@ -53,6 +53,8 @@ park_reasons! {
     Scope,
     /// A device's interrupt.
     Device,
+    /// A disk.
+    Disk,
 }
 
 /// Why a wait ended early.

@@ -2,17 +2,18 @@
 
 mod crash;
 mod folder;
+mod guest;
 mod volume;
+#[path = "../../../guest/src/workload.rs"]
+#[expect(dead_code, reason = "only the guest performs the steps")]
+mod workload;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use qemu_tests::*;
-
-/// Every path below a root, with a file's contents or `None` for a directory.
-type Tree = BTreeMap<String, Option<Vec<u8>>>;
+use workload::Tree;
 
 /// Makes `dir/disk.img` of `kib` KiB with these arguments for `mkfs.fat`.
 fn mkfs(dir: &Path, kib: u32, args: &str) -> Result<PathBuf> {
@@ -35,6 +36,18 @@ fn mtools(name: &'static str, image: &Path) -> Result<Command> {
     let mut command = tool(name, "mtools")?;
     command.env("LC_ALL", "C.UTF-8").env("MTOOLS_SKIP_CHECK", "1").arg("-i").arg(image);
     Ok(command)
+}
+
+fn copy_in(image: &Path, name: &str, bytes: &[u8]) -> Result<()> {
+    let source = image.with_file_name("source");
+    fs::write(&source, bytes)?;
+    output_of(mtools("mcopy", image)?.arg(source).arg(format!("::{name}"))).map(drop)
+}
+
+/// Adds a disk with QEMU's own options for its drive.
+fn with_drive(machine: Machine, drive: &str) -> Machine {
+    let drive = format!("if=none,id=special,format=raw,{drive}");
+    machine.qemu_args(["-drive", &drive, "-device", "virtio-blk-pci,drive=special"])
 }
 
 /// What `mtools` finds in an image.

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use hata_drivers::fat::{Access, Error, Storage, Volume};
 use qemu_tests::*;
 
-use super::{Tree, assert_same, extract, fsck, mkfs, mtools, noise};
+use super::{Tree, assert_same, copy_in, extract, fsck, mkfs, noise};
 
 pub const SECTOR: usize = 512;
 /// 2024-02-29 23:59:58.
@@ -125,12 +125,6 @@ impl Mounted<'_> {
         self.volume.unmount()?;
         Ok(fs::write(image, &*self.ram.bytes.borrow())?)
     }
-}
-
-fn copy_in(image: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    let source = image.with_file_name("source");
-    fs::write(&source, bytes)?;
-    output_of(mtools("mcopy", image)?.arg(source).arg(format!("::{name}"))).map(drop)
 }
 
 #[test]

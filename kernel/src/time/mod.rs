@@ -9,6 +9,10 @@
 //! assert!(start.elapsed() >= Duration::from_millis(5));
 //! ```
 
+mod system;
+
 pub use core::time::Duration;
+
+pub use system::{SystemTime, SystemTimeError, UNIX_EPOCH};
 
 pub use crate::arch::Instant;

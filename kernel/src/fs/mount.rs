@@ -1,0 +1,123 @@
+//! The one mounted volume: mounting it, writing it out in the background, and unmounting it at exit.
+//!
+//! Locks are taken in this order: a file's position, its map, the names, the cache.
+
+use alloc::collections::BTreeMap;
+use alloc::sync::{Arc, Weak};
+use core::sync::atomic::{AtomicBool, Ordering};
+use core::time::Duration;
+
+use hata_drivers::fat::{self, FileId, Volume};
+
+use super::cache::{Backing, Cache};
+use super::node::Node;
+use crate::block::Disk;
+use crate::io::{Error, ErrorKind, Result};
+use crate::sync::{Mutex, OnceLock};
+use crate::thread::{self, Thread};
+use crate::time::{SystemTime, UNIX_EPOCH};
+use crate::{diag, eprintln, process};
+
+/// The cache takes this share of RAM, up to a limit.
+const CACHE_SHARE: usize = 16;
+const MAX_CACHE_BYTES: usize = 64 << 20;
+/// How long a change that nobody syncs stays in memory alone.
+const WRITE_DELAY: Duration = Duration::from_secs(2);
+
+static MOUNT: OnceLock<Mount> = OnceLock::new();
+static MOUNTING: Mutex<()> = Mutex::new(());
+
+pub struct Mount {
+    pub cache: Arc<Cache>,
+    pub names: Mutex<Names>,
+    /// Whether something has changed since the writer last began.
+    changed: AtomicBool,
+    writer: Thread,
+}
+
+pub struct Names {
+    pub volume: Volume<Backing>,
+    pub nodes: BTreeMap<FileId, Weak<Node>>,
+}
+
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())
+}
+
+impl Mount {
+    /// The volume on the first disk, which the first call mounts.
+    pub fn get() -> Result<&'static Self> {
+        MOUNT.get().map_or_else(Self::start, Ok)
+    }
+
+    #[cold]
+    fn start() -> Result<&'static Self> {
+        let _alone = MOUNTING.lock();
+        if let Some(mount) = MOUNT.get() {
+            return Ok(mount);
+        }
+        let disk = Disk::open(0)?;
+        let cache = Arc::new(Cache::new(disk, MAX_CACHE_BYTES.min(diag::memory().total_bytes / CACHE_SHARE)));
+        let names = Mutex::new(Names { volume: Volume::mount(Backing(cache.clone()), now)?, nodes: BTreeMap::new() });
+        let writer = thread::Builder::new().name("hata-fs-writer".into()).spawn(write_behind)?.thread().clone();
+        disk.set_mounted();
+        process::at_exit(unmount);
+        Ok(MOUNT.get_or_init(|| Self { cache, names, changed: AtomicBool::new(false), writer }))
+    }
+
+    /// Runs an operation that changes the volume.
+    pub fn change<T>(&self, operation: impl FnOnce(&mut Volume<Backing>) -> Result<T>) -> Result<T> {
+        let outcome = operation(&mut self.names.lock().volume);
+        self.note_change();
+        outcome
+    }
+
+    /// Has the change that was just made written out soon.
+    #[inline]
+    pub fn note_change(&self) {
+        if !self.changed.swap(true, Ordering::AcqRel) {
+            self.writer.unpark();
+        }
+    }
+}
+
+/// It has no timer while nothing changes.
+fn write_behind() {
+    loop {
+        thread::park();
+        let Some(mount) = MOUNT.get().filter(|mount| mount.changed.load(Ordering::Acquire)) else { continue };
+        let _ = thread::sleep(WRITE_DELAY);
+        mount.changed.swap(false, Ordering::AcqRel);
+        // The data goes first, without holding up the names. A failure lasts, so the next caller will hear of it.
+        let _ = mount.cache.sync().and_then(|()| mount.names.lock().volume.commit_all());
+    }
+}
+
+fn unmount() {
+    if let Some(Err(error)) = MOUNT.get().map(|mount| mount.names.lock().volume.unmount()) {
+        eprintln!("hata: files that were not synced may be lost: {error}");
+    }
+}
+
+impl From<fat::Error> for Error {
+    fn from(error: fat::Error) -> Self {
+        use fat::Error::*;
+        let kind = match error {
+            NotFat | Truncated | Corrupt(_) => ErrorKind::InvalidData,
+            ReadOnly | Failed | Unmounted => ErrorKind::ReadOnlyFilesystem,
+            OutOfMemory => ErrorKind::OutOfMemory,
+            NotFound => ErrorKind::NotFound,
+            Exists => ErrorKind::AlreadyExists,
+            NotADirectory => ErrorKind::NotADirectory,
+            IsADirectory => ErrorKind::IsADirectory,
+            NotEmpty => ErrorKind::DirectoryNotEmpty,
+            Protected => ErrorKind::PermissionDenied,
+            BadName => ErrorKind::InvalidFilename,
+            BadMove => ErrorKind::InvalidInput,
+            DiskFull | DirectoryFull => ErrorKind::StorageFull,
+            TooLarge => ErrorKind::FileTooLarge,
+        };
+        Self::new(kind, error)
+    }
+}
