@@ -4,3 +4,12 @@
 #![no_main]
 
 extern crate alloc;
+
+mod builder;
+mod channels;
+mod locals;
+mod locks;
+mod scopes;
+mod stack_borrows;
+mod support;
+mod waits;
