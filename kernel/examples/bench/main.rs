@@ -9,6 +9,7 @@
 extern crate alloc;
 
 mod disk;
+mod primitives;
 mod threads;
 
 use alloc::vec::Vec;
@@ -17,7 +18,7 @@ use hata::process::ExitCode;
 use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
 
-const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };
