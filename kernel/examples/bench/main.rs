@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod disk;
 mod primitives;
+mod sync;
 mod threads;
 
 use alloc::vec::Vec;
@@ -18,7 +19,7 @@ use hata::process::ExitCode;
 use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
 
-const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, sync::WORKLOADS, disk::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };
