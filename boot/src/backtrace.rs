@@ -42,7 +42,7 @@ impl<W: Write> Symbolizer<W> {
         while let Ok(Some(frame)) = found.next() {
             let name = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
             let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
-            frames.push((name.unwrap_or_default(), place.unwrap_or_default()));
+            frames.push((without_type_arguments(name.unwrap_or_default()), place.unwrap_or_default()));
         }
         // Line tables name a function without its module, but the symbol table has the outermost one in full.
         if let Some(symbol) = symbols.find_symbol(address) {
@@ -50,6 +50,14 @@ impl<W: Write> Symbolizer<W> {
             frames.push((addr2line::demangle_auto(symbol.into(), None).into_owned(), place));
         }
         (!frames.is_empty()).then(|| frames.iter().map(|(name, place)| format!("    at {name}{place}\n")).collect())
+    }
+}
+
+/// Line tables spell out every type argument, closures included, which can fill a screen.
+fn without_type_arguments(name: String) -> String {
+    match name.split_once('<') {
+        Some((bare, _)) if !bare.is_empty() && !bare.contains("::") => bare.to_owned(),
+        _ => name,
     }
 }
 

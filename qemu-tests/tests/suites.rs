@@ -1,4 +1,4 @@
-//! Runs each guest suite of `guest/tests` on each of its machines. A test is named `SUITE/MACHINE/module::test`.
+//! Runs each guest suite of `guest/tests` and `docs/tests` on each of its machines. A test is named `SUITE/MACHINE/module::test`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -81,7 +81,7 @@ fn build(rows: &[&Row], optimised: bool) -> Result<BTreeMap<String, Suite>> {
         return Ok(BTreeMap::new());
     }
     cargo_args.extend((!optimised).then(|| format!("--config=profile.dev.package.{GUEST_PACKAGE}.opt-level=0")));
-    let build = Build { package: Some(GUEST_PACKAGE.into()), cargo_args, ..Build::default() };
+    let build = Build { cargo_args, ..Build::default() };
     let programs = Project::open(checkout())?.tests(&build)?;
     programs.into_iter().map(|program| Ok((program.name.clone(), Suite::load(program)?))).collect()
 }

@@ -1,3 +1,9 @@
 //! Tests that drive a guest from the host. They share one binary, since each binary is a link.
 
 mod storage;
+
+mod command;
+mod harness;
+mod machines;
+mod own_crate;
+mod setup;

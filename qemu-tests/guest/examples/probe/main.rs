@@ -1,0 +1,52 @@
+//! Does what its first argument says, for the host-side tests of the runner and of the machine.
+
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod machine;
+#[cfg(test)]
+mod verdicts;
+
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
+use hata::{env, println, process, thread};
+
+#[hata::main]
+fn main() -> Result<(), &'static str> {
+    let args: Vec<String> = env::args().map(|arg| arg.to_string()).collect();
+    match args[1].as_str() {
+        "args" => println!("{args:?}"),
+        "exit" => process::exit(args[2].parse().unwrap()),
+        "error" => return Err("as requested"),
+        "panic" => fall_over(),
+        "reset" => triple_fault(),
+        "idle" => {
+            println!("idle");
+            hang()
+        }
+        "cores" => machine::use_every_core(),
+        "clock" => machine::report_the_time(),
+        other => panic!("there is no probe called {other}"),
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn fall_over() {
+    panic!("fell over");
+}
+
+fn hang() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+fn triple_fault() -> ! {
+    let empty_table = [0_u16; 5];
+    // SAFETY: with no interrupt table the exception resets the machine, so nothing runs afterwards.
+    unsafe { core::arch::asm!("lidt [{}]", "ud2", in(reg) &empty_table, options(noreturn)) }
+}
