@@ -76,8 +76,23 @@ impl Machine {
         for Forward { host, guest, protocol } in &self.forwards {
             netdev.push(format!(",hostfwd={protocol}:127.0.0.1:{host}-:{guest}"));
         }
+        let mut card = card.to_owned();
+        // A tap that was made for several queues must be opened as such, and gets a pair for each core.
+        if self.nic == Nic::Virtio && self.tap.as_deref().is_some_and(|tap| self.is_multi_queue(tap)) {
+            let pairs = self.smp.max(2);
+            netdev.push(format!(",queues={pairs}"));
+            card += &format!(",mq=on,vectors={}", 2 * pairs + 2);
+        }
         // Without a boot ROM the firmware does not stop to set up network booting.
         qemu.arg("-netdev").arg(netdev).args(["-device", &format!("{card},netdev=net,romfile=")]);
+    }
+
+    /// Asks `ip`, behind the launcher, since the device may be in another network namespace.
+    fn is_multi_queue(&self, tap: &str) -> bool {
+        let mut words = self.launcher.clone();
+        words.extend(["ip", "-details", "link", "show", "dev", tap].map(OsString::from));
+        let output = Command::new(&words[0]).args(&words[1..]).output();
+        output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(" multi_queue "))
     }
 
     fn add_disks(&self, qemu: &mut Command) {

@@ -56,10 +56,12 @@ pub mod block;
 pub mod fs;
 pub mod io;
 pub mod irq;
+pub mod net;
 #[allow(unsafe_code)]
 pub mod pci;
 
 pub mod diag;
+pub mod http;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod test;

@@ -20,6 +20,8 @@ const ROWS: &[Row] = &[
     Row::new("storage", "shared-line", |dir| with_disks(machine(), dir, ",vectors=0")).only(&["block"]),
     Row::new("storage", "pc", |dir| with_disks(machine().qemu_args(["-machine", "pc"]), dir, ",vectors=0"))
         .only(DISK_BASICS),
+    Row::new("net", "smp2", |_| Ok(machine())),
+    Row::new("net", "freeze", |_| Ok(machine().args(["hata.freeze_delay=0"]))).only(&["tcp", "waiting"]),
 ];
 
 const LARGE_SECTORS: &str = ",logical_block_size=4096,physical_block_size=4096";

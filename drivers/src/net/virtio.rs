@@ -23,8 +23,6 @@ const CONFIG_MAC: usize = 0;
 const CONFIG_PAIRS: usize = 8;
 const MAX_QUEUE_SIZE: u16 = 1024;
 const CONTROL_QUEUE_SIZE: u16 = 4;
-/// How often to look for the answer to a control command: for some seconds.
-const PATIENCE: usize = 100_000_000;
 /// For a device that has no address of its own: unicast and locally administered.
 const FALLBACK_MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 1];
 
@@ -120,10 +118,7 @@ fn use_pairs<D: Dma>(mut control: Queue, count: u16) -> Result<(), Error> {
         memory.bytes(0..message.len()).copy_from_slice(&message);
         control.add(&chain, 0)?;
     }
-    control.disable_interrupts();
-    control.kick();
-    (0..PATIENCE).inspect(|_| core::hint::spin_loop()).find(|_| control.has_used());
-    control.pop()?.ok_or(Error::Unresponsive)?;
+    control.kick_and_spin()?;
     // SAFETY: the card has given the memory back.
     (unsafe { memory.bytes(answer..message.len()) } == [OK]).then_some(()).ok_or(Error::FeaturesRefused)
 }

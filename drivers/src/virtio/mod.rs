@@ -2,6 +2,7 @@
 
 pub mod blk;
 mod queue;
+pub mod rng;
 mod transport;
 
 use core::fmt;

@@ -212,6 +212,15 @@ impl Queue {
         }
     }
 
+    /// Kicks, and spins until a request finishes, for some seconds at most. It is for a device's set-up.
+    pub fn kick_and_spin(&mut self) -> Result<Used, Error> {
+        const PATIENCE: usize = 100_000_000;
+        self.disable_interrupts();
+        self.kick();
+        (0..PATIENCE).inspect(|_| core::hint::spin_loop()).find(|_| self.has_used());
+        self.pop()?.ok_or(Error::Unresponsive)
+    }
+
     /// Whether [`pop`](Self::pop) has something to report.
     #[inline]
     pub fn has_used(&self) -> bool {

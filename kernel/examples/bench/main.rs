@@ -11,6 +11,7 @@ extern crate alloc;
 mod disk;
 mod primitives;
 mod sync;
+mod http;
 mod threads;
 
 use alloc::vec::Vec;
@@ -20,6 +21,7 @@ use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
 
 const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, sync::WORKLOADS, disk::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, http::WORKLOADS, &[BOOT]];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };

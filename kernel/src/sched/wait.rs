@@ -55,6 +55,8 @@ park_reasons! {
     Device,
     /// A disk.
     Disk,
+    /// A socket, or the link's address.
+    Socket,
 }
 
 /// Why a wait ended early.

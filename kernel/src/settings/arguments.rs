@@ -19,6 +19,10 @@ const KEYS: &[(&str, Setter)] = &[
     ("stack_limit", |text| described(super::set_stack_limit(size(text)?))),
     ("resident_budget", |text| unless("auto", text, size).map(super::set_resident_budget)),
     ("freeze_delay", |text| Ok(duration(text).map(super::set_freeze_delay)?)),
+    // The network checks these when it starts.
+    ("ip", |_| Ok(())),
+    ("gateway", |_| Ok(())),
+    ("dns", |_| Ok(())),
 ];
 
 static GIVEN: Once<Vec<(&str, String)>> = Once::new();

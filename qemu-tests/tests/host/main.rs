@@ -1,5 +1,8 @@
 //! Tests that drive a guest from the host. They share one binary, since each binary is a link.
 
+extern crate alloc;
+
+mod net;
 mod storage;
 
 mod command;

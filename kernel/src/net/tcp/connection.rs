@@ -1,0 +1,250 @@
+//! The state of one connection, and the steps that all its phases share.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use smoltcp::wire::IpProtocol;
+
+use super::super::ip::{Route, Shape};
+use super::super::packet::Fill;
+use super::super::stats::COUNT;
+use super::super::timer::{self, Task};
+use super::backlog::Backlog;
+use super::engine::{Engine, Flow};
+use super::pool::{self, Size};
+use super::port::Sink;
+use super::segment::{Control, Key, Outgoing, Seq};
+use super::table;
+use crate::io::ErrorKind;
+use crate::sched::Monitor;
+use crate::time::{Duration, Instant};
+
+/// A connection is visited this soon after any activity, so the path of a packet seldom touches a timer. It is also
+/// the longest that an acknowledgement waits for a reply to carry it.
+pub(super) const SOON: Duration = Duration::from_millis(40);
+
+pub(super) const READERS: usize = 0;
+/// Writers, and the thread that connects.
+pub(super) const WRITERS: usize = 1;
+
+pub(super) type Connection = Monitor<State, 2>;
+
+pub(super) enum Phase {
+    /// We have sent a SYN.
+    Connecting,
+    /// We have answered one, and hold a place in this backlog.
+    HalfOpen(Arc<Backlog>),
+    /// From ESTABLISHED to LAST-ACK. The engine, or else the flow, knows which.
+    Open,
+    TimeWait,
+    /// Out of the table, cleanly or for this reason.
+    Closed(Option<ErrorKind>),
+}
+
+/// What a program may set.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Settings {
+    pub(super) read_timeout: Option<Duration>,
+    pub(super) write_timeout: Option<Duration>,
+    pub(super) keepalive: Option<Duration>,
+    pub(super) nodelay: bool,
+}
+
+pub(super) struct State {
+    pub(super) key: Key,
+    pub(super) path: Path,
+    pub(super) phase: Phase,
+    /// Stale while there is an engine, which has its own.
+    pub(super) frozen: Flow,
+    /// It outlives the `Open` phase only to hold unread data.
+    pub(super) engine: Option<Box<Engine>>,
+    /// The size of that engine, and the size that the traffic calls for.
+    pub(super) size: Size,
+    pub(super) wanted: Size,
+
+    /// When the peer last showed life, or we began to wait for it.
+    pub(super) heard: Instant,
+    /// When the oldest data that we have not acknowledged came.
+    pub(super) owed_since: Instant,
+    /// SYNs or keep-alive probes since `heard`.
+    pub(super) probes: u8,
+    pub(super) next_visit: Option<Instant>,
+
+    pub(super) settings: Settings,
+    /// The program's streams; one is counted from the start. With none, the connection only finishes its sending.
+    pub(super) handles: u32,
+    pub(super) read_shut: bool,
+    pub(super) write_shut: bool,
+    /// A reader is on its way, and will acknowledge what has come.
+    pub(super) reader_woken: bool,
+    /// Data came that no one will read.
+    pub(super) discarded: bool,
+}
+
+/// The way out for one connection's packets.
+pub(super) struct Path {
+    route: Route,
+    flow: u16,
+}
+
+impl Path {
+    pub(super) fn new(key: Key) -> Self {
+        Self { route: Route::to(*key.remote.ip()), flow: table::hash(key) as u16 }
+    }
+
+    #[inline]
+    pub(super) fn sink(&mut self, now: Instant) -> impl Sink {
+        move |len, segment_size, fill: Fill<'_>| {
+            self.route.send(now, Shape { len, protocol: IpProtocol::Tcp, flow: self.flow, segment_size }, fill);
+        }
+    }
+
+    pub(super) fn send(&mut self, segment: Outgoing<'_>, now: Instant) {
+        self.sink(now)(segment.size(), None, &mut |bytes| segment.write(bytes));
+    }
+}
+
+impl State {
+    pub(super) fn new(key: Key, phase: Phase, frozen: Flow, now: Instant) -> Self {
+        Self {
+            key,
+            path: Path::new(key),
+            phase,
+            frozen,
+            engine: None,
+            size: Size::Small,
+            wanted: Size::Small,
+            heard: now,
+            owed_since: now,
+            probes: 0,
+            next_visit: None,
+            settings: Settings::default(),
+            handles: 1,
+            read_shut: false,
+            write_shut: false,
+            reader_woken: false,
+            discarded: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn flow(&self) -> &Flow {
+        self.engine.as_ref().map_or(&self.frozen, |engine| &engine.flow)
+    }
+
+    #[inline]
+    pub(super) fn unread(&self) -> usize {
+        self.engine.as_ref().map_or(0, |engine| engine.socket().recv_queue())
+    }
+
+    /// The number of the next byte that the peer should send.
+    #[inline]
+    pub(super) fn expected(&self) -> Seq {
+        self.flow().read + self.unread() + self.flow().fin_received.into()
+    }
+
+    /// The number after all that we have sent.
+    #[inline]
+    pub(super) fn furthest(&self) -> Seq {
+        self.engine.as_ref().map_or(self.frozen.written + self.frozen.fin_acked.into(), |engine| engine.sent.furthest)
+    }
+
+    /// Whether data or a FIN has yet to be acknowledged.
+    pub(super) fn in_flight(&self) -> bool {
+        let unacked = self.engine.as_ref().is_some_and(|engine| engine.in_flight());
+        matches!(self.phase, Phase::Open) && (unacked || (self.write_shut && !self.flow().fin_acked))
+    }
+
+    /// Sends a segment without data, past the engine.
+    pub(super) fn send_bare(&mut self, control: Control, seq: Seq, now: Instant) {
+        let window = self.size.buffers().receive - self.unread() as u16;
+        self.path.send(Outgoing::new(self.key, control, seq, Some(self.expected()), window), now);
+    }
+
+    pub(super) fn acknowledge(&mut self, now: Instant) {
+        self.send_bare(Control::None, self.furthest(), now);
+    }
+
+    #[inline]
+    pub(super) fn transmit(&mut self, now: Instant) {
+        if let (Phase::Open, Some(engine)) = (&self.phase, &mut self.engine) {
+            engine.transmit(now.as_nanos(), &mut self.path.sink(now));
+        }
+    }
+
+    /// Sees to it that there is an engine, if the budget allows, and that it is as large as is wanted, if it can be.
+    #[inline]
+    pub(super) fn thaw(&mut self, now: Instant) {
+        if self.engine.as_ref().is_none_or(|engine| self.size < self.wanted && engine.can_freeze()) {
+            self.replace_engine(now);
+        }
+    }
+
+    #[inline(never)]
+    fn replace_engine(&mut self, now: Instant) {
+        let take = |size| Some((pool::take(size)?, size));
+        let fallback = || self.engine.is_none().then_some(Size::Small).and_then(take);
+        let Some((mut engine, size)) = take(self.wanted).or_else(fallback) else { return };
+        let (flow, mut unread) = (*self.flow(), Vec::new());
+        if let Some(old) = &mut self.engine {
+            unread.resize(old.socket().recv_queue(), 0);
+            old.read(&mut unread);
+        }
+        self.freeze();
+        engine.thaw(self.key, flow, &unread, now.as_nanos());
+        engine.socket_mut().set_nagle_enabled(!self.settings.nodelay);
+        (self.engine, self.size) = (Some(engine), size);
+    }
+
+    /// Gives the engine back.
+    pub(super) fn freeze(&mut self) {
+        if let Some(mut engine) = self.engine.take() {
+            engine.skip();
+            self.frozen = engine.flow;
+            pool::give_back(engine, self.size);
+        }
+    }
+
+    /// Gives the engine of a finished connection back, unless it holds data that someone may read.
+    pub(super) fn release_if_spent(&mut self) {
+        if !matches!(self.phase, Phase::Open) && (self.unread() == 0 || self.handles == 0) {
+            self.freeze();
+        }
+    }
+
+    /// Has the connection visited at `at`, unless an earlier visit is due.
+    #[inline]
+    pub(super) fn visit_by(&mut self, at: Instant) {
+        if self.next_visit.is_none_or(|due| at < due) {
+            self.next_visit = Some(at);
+            timer::schedule(Task::Connection(self.key), at);
+        }
+    }
+
+    /// Takes the connection out of the table.
+    pub(super) fn end(&mut self, failure: Option<ErrorKind>) {
+        match core::mem::replace(&mut self.phase, Phase::Closed(failure)) {
+            closed @ Phase::Closed(_) => return self.phase = closed,
+            Phase::HalfOpen(backlog) => backlog.abandon(),
+            Phase::TimeWait => COUNT.time_wait.subtract(1),
+            Phase::Connecting | Phase::Open => {}
+        }
+        table::remove(self.key);
+        self.release_if_spent();
+    }
+
+    /// Ends the connection, and tells the peer.
+    pub(super) fn abort(&mut self, failure: ErrorKind, now: Instant) {
+        if matches!(self.phase, Phase::Open | Phase::HalfOpen(_)) {
+            self.send_bare(Control::Rst, self.furthest(), now);
+        }
+        self.end(Some(failure));
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.freeze();
+    }
+}
