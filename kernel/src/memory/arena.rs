@@ -51,6 +51,17 @@ fn new_arena(stack: &KernelStack, block: Layout, priority: Priority) -> Option<N
     })
 }
 
+/// # Safety
+/// The arena is alive and in no ring, and the caller holds [`OPEN`]'s lock.
+unsafe fn free_if_empty(stack: &KernelStack, arena: NonNull<Arena>) {
+    // SAFETY: by the contract; with no blocks, nothing else points at it.
+    unsafe {
+        if arena.as_ref().heap.borrow().used() == 0 {
+            frames::free_run(stack, arena.addr().get(), arena.as_ref().pages);
+        }
+    }
+}
+
 /// Takes a block that is aligned to [`GRAIN`].
 pub fn allocate(stack: &KernelStack, size: usize, priority: Priority) -> Option<NonNull<u8>> {
     let (mut open, layout) = (OPEN.lock(), with_pointer(size));
@@ -66,6 +77,7 @@ pub fn allocate(stack: &KernelStack, size: usize, priority: Priority) -> Option<
                 return Some(block.add(GRAIN));
             }
             open.remove(arena);
+            free_if_empty(stack, arena);
         }
     }
 }
@@ -79,7 +91,7 @@ pub unsafe fn free(stack: &KernelStack, block: NonNull<u8>, size: usize) {
     // SAFETY: by the contract, the arena's pointer precedes the block, and the arena is alive.
     unsafe {
         let arena = block.sub(GRAIN).cast::<NonNull<Arena>>().read();
-        let Arena { links, heap, pages } = arena.as_ref();
+        let Arena { links, heap, .. } = arena.as_ref();
         heap.borrow_mut().deallocate(block.sub(GRAIN), with_pointer(size));
         let (used, free) = (heap.borrow().used(), heap.borrow().free());
         if !links.is_linked() && free >= used / 3 {
@@ -88,7 +100,7 @@ pub unsafe fn free(stack: &KernelStack, block: NonNull<u8>, size: usize) {
         // The last open arena stays, so that one block that comes and goes does not take a run each time.
         if used == 0 && open.iter().nth(1).is_some() {
             open.remove(arena);
-            frames::free_run(stack, arena.addr().get(), *pages);
+            free_if_empty(stack, arena);
         }
     }
 }

@@ -21,6 +21,8 @@ pub const CELLS: usize = 256;
 /// One pick in so many serves the oldest threads, whatever is in the run-next slot. Prime, so as not to fall into step
 /// with a program's own rhythm.
 const FAIRNESS: u32 = 61;
+/// So does one join in so many. This is much rarer, since each opens another branch of a spawn tree.
+const CLAIM_FAIRNESS: u32 = 4096;
 
 /// The settings. Call [`policy_changed`] after changing one.
 pub struct Policy {
@@ -93,6 +95,7 @@ impl Initial for Shared {
 pub struct Local {
     /// The picks left until the next fair one.
     picks: Cell<u32>,
+    claims: Cell<u32>,
     /// Whether a thread has got a turn of its own, from the queue, during this slice.
     pub new_turn: Cell<bool>,
     /// When the slice ends, while any thread waits for it to.
@@ -103,7 +106,7 @@ pub struct Local {
 
 impl Initial for Local {
     const INITIAL: Self =
-        Self { picks: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
+        Self { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
 }
 
 pub static SHARED: PerCore<Shared> = PerCore::new();
@@ -238,7 +241,7 @@ impl<'a> Carrier<'a> {
     /// Sees to it that queued threads get a core: this one when the slice ends, or an idle one.
     #[inline(always)]
     pub fn announce(self) {
-        if self.local().slice_end.get().is_none() {
+        if self.local().slice_end.get().is_none() && arch::on_thread_stack() {
             self.start_slice();
         }
         if IDLE.wants_waking(|| Backlog::of(self.queue().len())) {
@@ -254,15 +257,13 @@ impl<'a> Carrier<'a> {
         }
     }
 
-    /// Starts a time slice for the mounted thread, if there is one.
+    /// Starts a time slice. An idle carrier has no need to: it starts one when it mounts a thread and others wait.
     #[cold]
     pub fn start_slice(self) {
-        if Block::mounted().is_some() {
-            let end = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
-            self.local().slice_end.set(Some(end));
-            self.local().new_turn.set(false);
-            self.wake_by(end);
-        }
+        let end = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
+        self.local().slice_end.set(Some(end));
+        self.local().new_turn.set(false);
+        self.wake_by(end);
     }
 
     /// Has the timer fire no later than `deadline`.
@@ -314,6 +315,11 @@ impl<'a> Carrier<'a> {
     /// Takes `thread` out of this carrier's queue, if it is there.
     #[inline(always)]
     pub fn claim(self, thread: &Block) -> Option<Runnable> {
+        self.local().claims.update(|claims| claims.wrapping_add(1));
+        if self.local().claims.get().is_multiple_of(CLAIM_FAIRNESS) {
+            self.local().picks.set(0);
+            return None;
+        }
         if self.needs_attention() {
             return None;
         }

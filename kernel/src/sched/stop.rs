@@ -62,7 +62,7 @@ extern "C" fn hata_trap(trap: &TrapFrame) {
     let (address, error) = (Cr2::read_raw() as usize, PageFaultErrorCode::from_bits_retain(trap.error as u64));
     let is_missing = !error.contains(PageFaultErrorCode::PROTECTION_VIOLATION);
     if trap.vector == PAGE_FAULT && is_missing {
-        let faulter = Faulter { sp: frame.sp, in_section: cpu::depth() > 0, panicking: panic_count() > 0 };
+        let faulter = Faulter { sp: frame.sp, in_section: cpu::depth() > 0 };
         // With a section open, the locks taken here do not start a checkpoint as they are released.
         let section = Section::enter();
         let Err(fault) = stack::resolve(&kernel, address, &faulter) else { return section.leave_quietly() };
@@ -102,7 +102,12 @@ pub fn panic_count() -> u8 {
 
 /// Notes that a panic of the current thread has begun, or has been caught.
 pub fn count_panic(change: i8) {
-    Block::current().panics.store(panic_count().saturating_add_signed(change), Relaxed);
+    let (thread, before) = (Block::current(), panic_count());
+    let after = before.saturating_add_signed(change);
+    thread.panics.store(after, Relaxed);
+    if (before > 0) != (after > 0) {
+        thread.stack().expect("it is running").allow_for_panic(after > 0);
+    }
 }
 
 /// Stops the current thread if the kernel section that is ending took pages that it may not keep.

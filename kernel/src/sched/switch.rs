@@ -108,8 +108,8 @@ pub fn mount(kernel: &KernelStack, thread: Runnable) {
     thread.set_stack(stack);
     stack.mount(kernel);
     let target = target_of(carrier, thread, stack);
-    if carrier.has_work() {
-        carrier.announce();
+    if carrier.local().slice_end.get().is_none() && carrier.has_work() {
+        carrier.start_slice();
     }
     // SAFETY: nothing on the carrier's stack needs dropping.
     unsafe { context::jump(target, NOTHING) }

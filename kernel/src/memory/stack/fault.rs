@@ -6,7 +6,7 @@ use super::Stack;
 use super::freezer::{self, Keeper};
 use super::pages::Pages;
 use super::residency::{Flag, Phase};
-use super::slots::PANIC_PAGES;
+
 use crate::arch::{KernelStack, PAGE, clock, cpu, fatal, traps};
 use crate::memory::frames::Priority;
 
@@ -30,8 +30,7 @@ pub struct Faulter {
     pub sp: usize,
     /// Whether it is in a kernel section, where it cannot be stopped.
     pub in_section: bool,
-    /// Whether its thread is unwinding.
-    pub panicking: bool,
+    
 }
 
 /// Gives `address` a page, if it may have one.
@@ -40,8 +39,8 @@ pub fn resolve(kernel: &KernelStack, address: usize, faulter: &Faulter) -> Resul
     let depth = ((stack.top() - 1 - address) / PAGE) as u32 + 1;
     let own = Stack::containing(faulter.sp);
     let is_own = own.is_some_and(|own| core::ptr::eq(own, stack));
-    let limit = stack.limit.load(Relaxed) + if faulter.panicking { PANIC_PAGES } else { 0 };
-    let overflows = is_own && depth > limit.max(stack.pages.load(Relaxed));
+    
+    let overflows = is_own && depth > stack.limit.load(Relaxed).max(stack.pages.load(Relaxed));
     if depth > stack.capacity() || overflows && !faulter.in_section {
         return Err(if is_own { Fault::Overflow } else { Fault::Stray });
     }

@@ -121,6 +121,12 @@ impl Stack {
         self.limit.load(Relaxed) as usize * PAGE
     }
 
+    /// Raises the limit by the room that unwinding needs, or lowers it again.
+    pub fn allow_for_panic(&self, allow: bool) {
+        let limit = self.limit.load(Relaxed);
+        self.limit.store(if allow { limit + slots::PANIC_PAGES } else { limit - slots::PANIC_PAGES }, Relaxed);
+    }
+
     /// The bytes in use, if it is suspended.
     pub fn live_bytes(&self) -> usize {
         self.top().wrapping_sub(self.sp.load(Relaxed))
