@@ -4,6 +4,7 @@
 ENTRY(_start)
 
 IMAGE_OFFSET = 0xffffffff80000000;
+MAX_CORES = 64;
 
 /* A test program has no `main` of its own. */
 EXTERN(hata_test_main)
@@ -38,7 +39,19 @@ SECTIONS {
     . = ALIGN(4K);
     __data_start = .;
     .data : AT(ADDR(.data) - IMAGE_OFFSET) { *(.data .data.*) } :data
-    .bss : { *(.bss .bss.*) *(COMMON) }
+    .per_core : ALIGN(4K) {
+        __per_core_start = .;
+        *(SORT_BY_NAME(.per_core.*))
+        . = ALIGN(4K);
+        __per_core_end = .;
+    }
+    .bss : {
+        *(.bss .bss.*) *(COMMON)
+        . = ALIGN(4K);
+        __per_core_copies = .;
+        . += MAX_CORES * SIZEOF(.per_core);
+        *(.boot_stack)
+    }
     . = ALIGN(4K);
     __image_end = .;
 }

@@ -63,11 +63,11 @@ pub fn enable() {
     write(TIMER_DIVIDE, DIVIDE_BY_16);
     write(TIMER_INITIAL, 0);
     write(TIMER_VECTOR, (EDGE_VECTORS + TIMER).into());
-    cpu::CORES[core_id()].apic_id.store(read(ID) >> ID_SHIFT, Ordering::Relaxed);
+    cpu::CORES.of(core_id()).apic_id.store(read(ID) >> ID_SHIFT, Ordering::Relaxed);
 }
 
 pub(super) fn id_of(core: usize) -> u32 {
-    cpu::CORES[core].apic_id.load(Ordering::Relaxed)
+    cpu::CORES.of(core).apic_id.load(Ordering::Relaxed)
 }
 
 pub(super) fn acknowledge() {

@@ -10,7 +10,9 @@ use x86_64::VirtAddr;
 use x86_64::registers::control::{Cr0, Cr0Flags, Cr4, Cr4Flags, Efer, EferFlags};
 use x86_64::registers::model_specific::GsBase;
 
-/// Sets of cores are one `u64`.
+use super::per_core::{self, per_core};
+
+/// Sets of cores are one `u64`. `hata.ld` has the same number.
 pub const MAX_CORES: usize = 64;
 
 /// Set in [`Core::depth`] while no interrupt waits for a checkpoint, so that one test for zero asks both "is this the
@@ -18,7 +20,7 @@ pub const MAX_CORES: usize = 64;
 pub(super) const QUIET: u32 = 1 << 31;
 
 /// Only its own core writes a block once that core runs.
-#[repr(C, align(128))]
+#[repr(C)]
 pub(super) struct Core {
     /// The number of open sections, and [`QUIET`].
     depth: AtomicU32,
@@ -31,6 +33,8 @@ pub(super) struct Core {
     /// The mounted thread, or zero.
     thread: AtomicUsize,
     id: AtomicUsize,
+    /// From the template of the per-core values to this core's copy.
+    distance: AtomicUsize,
     /// The top of the carrier's stack.
     pub stack: AtomicUsize,
     pub apic_id: AtomicU32,
@@ -43,10 +47,13 @@ pub(super) const STACK: usize = offset_of!(Core, stack);
 const PINS: usize = offset_of!(Core, pins);
 const THREAD: usize = offset_of!(Core, thread);
 const ID: usize = offset_of!(Core, id);
+const DISTANCE: usize = offset_of!(Core, distance);
 
-// SAFETY: every field is an integer.
-pub(super) static CORES: [Core; MAX_CORES] = unsafe { core::mem::zeroed() };
-pub(super) static COUNT: AtomicUsize = AtomicUsize::new(1);
+per_core! {
+    // SAFETY: every field is an integer.
+    hot pub(super) static CORES: Core = unsafe { core::mem::zeroed() };
+}
+static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
 fn read<const OFFSET: usize>() -> usize {
@@ -65,12 +72,22 @@ fn take<const OFFSET: usize>() -> u64 {
     bits
 }
 
+/// Gives the next core its per-core values.
+///
+/// # Safety
+/// Only the first core runs yet, and there are fewer than [`MAX_CORES`].
+pub(super) unsafe fn add() {
+    // SAFETY: each number is counted once.
+    unsafe { per_core::copy_for(COUNT.fetch_add(1, Relaxed)) }
+}
+
 /// Makes the calling core number `id`, inside one section.
 ///
 /// # Safety
-/// Each core calls this once, first of all, with an `id` of its own.
+/// Each core calls this once, first of all, with an `id` of its own that was [`add`]ed.
 pub unsafe fn enter(id: usize) {
-    let core = &CORES[id];
+    let core = CORES.of(id);
+    core.distance.store(per_core::distance(id), Relaxed);
     core.depth.store(QUIET | 1, Relaxed);
     core.id.store(id, Relaxed);
     GsBase::write(VirtAddr::from_ptr(core));
@@ -96,6 +113,11 @@ pub fn core_id() -> usize {
     read::<ID>()
 }
 
+#[inline(always)]
+pub(super) fn distance() -> usize {
+    read::<DISTANCE>()
+}
+
 /// The number of cores.
 #[inline]
 pub fn core_count() -> usize {
@@ -116,7 +138,7 @@ pub fn thread() -> usize {
 
 /// Whether any core has stored this word.
 pub fn is_mounted(thread: usize) -> bool {
-    CORES[..core_count()].iter().any(|core| core.thread.load(Relaxed) == thread)
+    CORES.iter().any(|core| core.thread.load(Relaxed) == thread)
 }
 
 /// Records the mounted thread.

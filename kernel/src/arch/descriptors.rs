@@ -58,7 +58,7 @@ static IDT: Once<[Entry<()>; 256]> = Once::new();
 
 /// Builds a core's tables. `new_stack` maps a guarded stack of so many bytes and returns its top.
 pub fn prepare(core: usize, mut new_stack: impl FnMut(usize) -> usize) {
-    cpu::CORES[core].stack.store(new_stack(CARRIER_STACK_BYTES), Relaxed);
+    cpu::CORES.of(core).stack.store(new_stack(CARRIER_STACK_BYTES), Relaxed);
     let mut tss = TaskStateSegment::new();
     for stack in TrapStack::ALL {
         let bytes = if matches!(stack, TrapStack::Interrupt) { INTERRUPT_STACK_BYTES } else { EXCEPTION_STACK_BYTES };

@@ -86,7 +86,10 @@ const PVH_RAM: u32 = 1;
 /// Takes over the first core, lets `describe` read the loader's data, and starts the kernel.
 fn start(describe: impl FnOnce(&mut Boot)) -> ! {
     // SAFETY: this runs once, on the first core, before anything else.
-    unsafe { cpu::enter(0) };
+    unsafe {
+        cpu::add();
+        cpu::enter(0);
+    }
     serial::init();
     let mut boot = Boot::default();
     describe(&mut boot);

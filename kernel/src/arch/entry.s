@@ -89,7 +89,7 @@ pvh_gdt_pointer:
     .long pvh_gdt + {to_physical}
 .popsection
 
-.pushsection .bss.hata_entry, "aw", @nobits
+.pushsection .boot_stack, "aw", @nobits
 .balign 16
     .zero {boot_stack_bytes}
 boot_stack_top:

@@ -29,6 +29,8 @@ struct Handover {
 }
 
 static NEXT_ID: AtomicUsize = AtomicUsize::new(1);
+/// The top of each core's carrier stack, where the trampoline can find it.
+static STACKS: [AtomicUsize; MAX_CORES] = [const { AtomicUsize::new(0) }; _];
 static ONLINE: AtomicUsize = AtomicUsize::new(1);
 /// The highest time-stamp counter that any core has shown.
 static LATEST_CYCLES: AtomicU64 = AtomicU64::new(0);
@@ -39,13 +41,19 @@ fn others(apic_ids: &[u32]) -> impl Iterator<Item = u32> {
 }
 
 /// Counts the cores and resets the others, which takes them a moment.
-pub fn reset_others(section: &Section, apic_ids: &[u32]) {
+///
+/// # Safety
+/// Called once, before any other core runs.
+pub unsafe fn reset_others(section: &Section, apic_ids: &[u32]) {
     let count = 1 + others(apic_ids).count();
     if count > MAX_CORES {
         fatal(format_args!("the machine has {count} cores; Hata supports up to {MAX_CORES}"));
     }
-    cpu::COUNT.store(count, Ordering::Relaxed);
-    others(apic_ids).for_each(|id| apic::send_init(section, id));
+    for id in others(apic_ids) {
+        // SAFETY: by the contract, and the check above.
+        unsafe { cpu::add() };
+        apic::send_init(section, id);
+    }
 }
 
 /// Makes the other cores call `run` on their carrier stacks, and waits until all have left the trampoline.
@@ -73,6 +81,9 @@ pub unsafe fn start_others(section: &Section, apic_ids: &[u32], page: usize, run
     unsafe {
         code.copy_to((DIRECT_MAP + page) as *mut u8, offset(&raw const hata_trampoline_end));
         ((DIRECT_MAP + page + HANDOVER) as *mut Handover).write(handover);
+    }
+    for (stack, core) in STACKS.iter().zip(cpu::CORES.iter()) {
+        stack.store(core.stack.load(Ordering::Relaxed), Ordering::Relaxed);
     }
     RUN.call_once(|| run);
     check_clock();
@@ -128,8 +139,7 @@ core::arch::global_asm!(
     "hata_trampoline_long:",
     "    movl $1, %edi",
     "    lock xaddq %rdi, {next_id}",
-    "    imulq ${core_bytes}, %rdi, %rax",
-    "    movq {cores} + {stack}(%rax), %rsp",
+    "    movq {stacks}(, %rdi, 8), %rsp",
     "    movq ${rust}, %rsi",
     "    movq $hata_enter_rust, %rax",
     "    jmp *%rax",
@@ -139,9 +149,7 @@ core::arch::global_asm!(
     page_tables = const HANDOVER + offset_of!(Handover, page_tables),
     long_mode = const HANDOVER + offset_of!(Handover, long_mode),
     next_id = sym NEXT_ID,
-    cores = sym cpu::CORES,
-    core_bytes = const size_of::<cpu::Core>(),
-    stack = const cpu::STACK,
+    stacks = sym STACKS,
     rust = sym from_trampoline,
     options(att_syntax),
 );

@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::bitmap::Bitmap;
-use crate::arch::{self, DIRECT_MAP, Initial, KernelStack, PAGE, PerCore, Section, SpinLock};
+use crate::arch::{self, DIRECT_MAP, KernelStack, PAGE, Section, SpinLock, per_core};
 
 /// The frames that move between a core's cache and the bitmap at once.
 const BATCH: usize = 32;
@@ -48,13 +48,9 @@ static BITMAP: SpinLock<Bitmap> = SpinLock::new(Bitmap::new(&mut []));
 static FREE: AtomicUsize = AtomicUsize::new(0);
 static TOTAL: AtomicUsize = AtomicUsize::new(0);
 
-struct Cache(RefCell<heapless::Vec<usize, { 2 * BATCH }>>);
-
-impl Initial for Cache {
-    const INITIAL: Self = Self(RefCell::new(heapless::Vec::new()));
+per_core! {
+    static CACHES: RefCell<heapless::Vec<usize, { 2 * BATCH }>> = RefCell::new(heapless::Vec::new());
 }
-
-static CACHES: PerCore<Cache> = PerCore::new();
 
 fn with_bitmap<R>(_: &KernelStack, change: impl FnOnce(&mut Bitmap<'static>) -> R) -> R {
     let mut bitmap = BITMAP.lock();
@@ -102,7 +98,7 @@ pub fn allocate(stack: &KernelStack, priority: Priority) -> Option<usize> {
     if priority == Priority::Heap && priority.available() == 0 {
         return None;
     }
-    let mut cache = CACHES.get(stack).0.borrow_mut();
+    let mut cache = CACHES.get(stack).borrow_mut();
     if cache.is_empty() {
         // A batch from the kernel's reserve would serve the next callers too, whoever they are.
         let batch = if priority == Priority::Kernel { 1 } else { BATCH };
@@ -119,7 +115,7 @@ pub fn allocate(stack: &KernelStack, priority: Priority) -> Option<usize> {
 /// It is the caller's, and no core can still reach it through a stale mapping.
 #[inline]
 pub unsafe fn free(stack: &KernelStack, frame: usize) {
-    let mut cache = CACHES.get(stack).0.borrow_mut();
+    let mut cache = CACHES.get(stack).borrow_mut();
     if cache.is_full() {
         with_bitmap(stack, |bitmap| cache.drain(..BATCH).for_each(|frame| bitmap.release(numbers(frame, 1))));
     }
@@ -128,7 +124,7 @@ pub unsafe fn free(stack: &KernelStack, frame: usize) {
 
 /// Gives this core's cached frames back, for other cores to use.
 pub(super) fn empty_cache(stack: &KernelStack) {
-    let mut cache = CACHES.get(stack).0.borrow_mut();
+    let mut cache = CACHES.get(stack).borrow_mut();
     with_bitmap(stack, |bitmap| cache.drain(..).for_each(|frame| bitmap.release(numbers(frame, 1))));
 }
 

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::frames::{self, Priority};
 use super::slab::{Bin, Shelf};
 use super::{arena, class, stack};
-use crate::arch::{Initial, KernelStack, PAGE, PerCore, Section};
+use crate::arch::{KernelStack, PAGE, Section, per_core};
 
 static SHELVES: [Shelf; class::SIZES.len()] = {
     let (mut shelves, mut class) = ([const { Shelf::new(class::GRAIN) }; _], 0);
@@ -21,11 +21,11 @@ static SHELVES: [Shelf; class::SIZES.len()] = {
 /// One core's bin for each size class.
 pub(super) struct Bins([Bin; class::SIZES.len()]);
 
-impl Initial for Bins {
-    const INITIAL: Self = Self([const { Bin::new() }; _]);
-}
-
 impl Bins {
+    pub(super) const fn new() -> Self {
+        Self([const { Bin::new() }; _])
+    }
+
     #[inline]
     pub(super) fn take(&self, section: &Section, class: usize, priority: Priority) -> Option<NonNull<u8>> {
         self.0[class].take().or_else(|| self.0[class].refill(section, &SHELVES[class], priority))
@@ -40,7 +40,9 @@ impl Bins {
     }
 }
 
-static BINS: PerCore<Bins> = PerCore::new();
+per_core! {
+    hot static BINS: Bins = Bins::new();
+}
 
 /// How many [`Emergency`] guards exist.
 static EMERGENCIES: AtomicUsize = AtomicUsize::new(0);

@@ -98,11 +98,12 @@ pub unsafe fn map(stack: &KernelStack, address: usize, physical: u64, flags: Fla
 /// Empty last-level tables, linked through their first entries, which the CPU sees as not present.
 pub struct Tables {
     first: usize,
+    last: usize,
     count: usize,
 }
 
 impl Tables {
-    pub const EMPTY: Self = Self { first: 0, count: 0 };
+    pub const EMPTY: Self = Self { first: 0, last: 0, count: 0 };
 
     pub fn len(&self) -> usize {
         self.count
@@ -110,15 +111,25 @@ impl Tables {
 
     #[inline]
     pub fn push(&mut self, table: usize) {
-        index(table, 0, LEAF).store(self.first as u64, Ordering::Relaxed);
-        *self = Self { first: table, count: self.count + 1 };
+        self.take_all(&mut Self { first: table, last: table, count: 1 });
+    }
+
+    /// Moves all of `other` to the front.
+    #[inline]
+    pub fn take_all(&mut self, other: &mut Self) {
+        let other = core::mem::replace(other, Self::EMPTY);
+        if other.count > 0 {
+            index(other.last, 0, LEAF).store(self.first as u64, Ordering::Relaxed);
+            let last = if self.count == 0 { other.last } else { self.last };
+            *self = Self { first: other.first, last, count: self.count + other.count };
+        }
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<usize> {
         let (table, count) = (self.first, self.count.checked_sub(1)?);
         let link = index(table, 0, LEAF);
-        *self = Self { first: link.load(Ordering::Relaxed) as usize, count };
+        (self.first, self.count) = (link.load(Ordering::Relaxed) as usize, count);
         link.store(0, Ordering::Relaxed);
         Some(table)
     }

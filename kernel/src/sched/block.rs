@@ -15,7 +15,7 @@ use super::carrier;
 use super::monitor::Waiter;
 use super::state::{Signal, State, Woken};
 use super::wheel::Timer;
-use crate::arch::{Initial, KernelStack, PAGE, PerCore, Section, cpu};
+use crate::arch::{KernelStack, PAGE, Section, cpu, per_core};
 use crate::memory::frames::{self, Priority};
 use crate::memory::slab::{Bin, Shelf};
 use crate::memory::stack::{self, Limit, Stack, Tenancy};
@@ -63,14 +63,6 @@ pub struct Extras {
     pub attachment: Once<Box<dyn Attachment>>,
 }
 
-/// How far a thread has come.
-#[derive(Clone, Copy)]
-pub enum Stage {
-    Created,
-    Queued,
-    Started,
-}
-
 /// A closure until the thread starts; then its result, or its panic.
 pub type Payload = MaybeUninit<[usize; 3]>;
 
@@ -89,7 +81,7 @@ pub struct Block {
     home: u8,
 
     // Written by whoever has the thread: the core that runs it, or the holder of its `Runnable`.
-    pub stage: AtomicU8,
+    pub launched: AtomicBool,
     /// Its cell in the queue of the carrier that spawned it.
     pub position: AtomicU8,
     /// Its joiner gave it the carrier, and gets it back.
@@ -119,6 +111,9 @@ unsafe impl Sync for Block {}
 
 /// The right, and the duty, to run a thread. There is at most one for each.
 pub struct Runnable(NonNull<Block>);
+
+// SAFETY: any core may run it.
+unsafe impl Send for Runnable {}
 
 impl Runnable {
     /// # Safety
@@ -156,11 +151,9 @@ struct Local {
     last_id: Cell<u64>,
 }
 
-impl Initial for Local {
-    const INITIAL: Self = Self { bin: Bin::new(), last_id: Cell::new(0) };
+per_core! {
+    hot static LOCAL: Local = Local { bin: Bin::new(), last_id: Cell::new(0) };
 }
-
-static LOCAL: PerCore<Local> = PerCore::new();
 
 /// Takes memory for a block when the bin is empty, unless that would leave too little.
 #[inline(never)]
@@ -192,7 +185,7 @@ impl Block {
             site,
             body,
             home: ANY_CORE,
-            stage: AtomicU8::new(Stage::Created as u8),
+            launched: AtomicBool::new(false),
             position: AtomicU8::new(0),
             deputised: AtomicBool::new(false),
             hog: AtomicBool::new(false),
@@ -282,12 +275,7 @@ impl Block {
         if self.home == ANY_CORE { Tenancy::Suspended } else { Tenancy::Wired }
     }
 
-    #[inline(always)]
-    pub fn is_at(&self, stage: Stage) -> bool {
-        self.stage.load(Ordering::Relaxed) == stage as u8
-    }
-
-    /// Its stack, from its first mount on. Once the thread has finished, that may be another's.
+    /// Its stack, from its first mount on and not before. Once the thread has finished, that may be another's.
     #[inline(always)]
     pub fn stack(&self) -> Option<&'static Stack> {
         // SAFETY: records last for ever.

@@ -12,7 +12,7 @@ use super::chain::Chain;
 use super::idle::{Backlog, Idle};
 use super::run_queue::{Owner, RunQueue};
 use crate::arch::clock::{self, NEVER};
-use crate::arch::{self, Initial, MAX_CORES, PerCore, Section, SpinLock, apic};
+use crate::arch::{self, Here, MAX_CORES, Section, SpinLock, apic, per_core};
 use crate::atomic::fence_after_rmw;
 use crate::memory::stack;
 
@@ -61,7 +61,7 @@ impl Counter {
 }
 
 /// What other cores may touch.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Shared {
     /// Keeps picks off the fast path: `inbox` has threads, the carrier is retired, or every unmount freezes. Written
     /// under the inbox's lock.
@@ -77,20 +77,6 @@ pub struct Shared {
     pub kicks: Counter,
 }
 
-impl Initial for Shared {
-    const INITIAL: Self = Self {
-        attention: AtomicBool::new(false),
-        mounts: Counter(AtomicUsize::new(0)),
-        spawned: Counter(AtomicUsize::new(0)),
-        started: Counter(AtomicUsize::new(0)),
-        queue: RunQueue::new(),
-        inbox: SpinLock::new(Chain::new()),
-        steals: Counter(AtomicUsize::new(0)),
-        preemptions: Counter(AtomicUsize::new(0)),
-        kicks: Counter(AtomicUsize::new(0)),
-    };
-}
-
 /// What only its own core touches.
 pub struct Local {
     /// The picks left until the next fair one.
@@ -104,13 +90,22 @@ pub struct Local {
     pub alarm: Cell<Option<u64>>,
 }
 
-impl Initial for Local {
-    const INITIAL: Self =
-        Self { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
+per_core! {
+    hot pub static SHARED: Shared = Shared {
+        attention: AtomicBool::new(false),
+        mounts: Counter(AtomicUsize::new(0)),
+        spawned: Counter(AtomicUsize::new(0)),
+        started: Counter(AtomicUsize::new(0)),
+        queue: RunQueue::new(),
+        inbox: SpinLock::new(Chain::new()),
+        steals: Counter(AtomicUsize::new(0)),
+        preemptions: Counter(AtomicUsize::new(0)),
+        kicks: Counter(AtomicUsize::new(0)),
+    };
 }
-
-pub static SHARED: PerCore<Shared> = PerCore::new();
-static LOCAL: PerCore<Local> = PerCore::new();
+per_core! {
+    hot static LOCAL: Local = Local { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
+}
 pub static IDLE: Idle = Idle::new();
 
 static OVERFLOW: SpinLock<Chain> = SpinLock::new(Chain::new());
@@ -133,22 +128,23 @@ pub fn dequeued(block: NonNull<Block>) -> Runnable {
 #[derive(Clone, Copy)]
 pub struct Carrier<'a> {
     pub section: &'a Section,
+    here: Here<'a>,
 }
 
 impl<'a> Carrier<'a> {
     #[inline(always)]
     pub fn get(section: &'a Section) -> Self {
-        Self { section }
+        Self { section, here: Here::new(section) }
     }
 
     #[inline(always)]
     pub fn shared(self) -> &'a Shared {
-        SHARED.get(self.section)
+        self.here.get(&SHARED)
     }
 
     #[inline(always)]
     pub fn local(self) -> &'a Local {
-        LOCAL.get(self.section)
+        self.here.get(&LOCAL)
     }
 
     #[inline(always)]
@@ -208,6 +204,14 @@ impl<'a> Carrier<'a> {
         self.announce();
     }
 
+    /// Queues a new thread, where a join can find it.
+    #[inline(always)]
+    pub fn spawn(self, thread: Runnable) {
+        self.shared().spawned.add(1);
+        thread.position.store(self.queue().next_position() as u8, Relaxed);
+        self.run_later(thread);
+    }
+
     #[inline(never)]
     pub fn run_later_outlined(self, thread: Runnable) {
         self.run_later(thread);
@@ -219,12 +223,17 @@ impl<'a> Carrier<'a> {
         if thread.home().is_some() {
             return self.run_at_home(thread);
         }
-        thread.position.store(self.queue().next_position() as u8, Relaxed);
+
         let block = thread.into_raw();
         if !self.queue().push(block) {
-            self.spill(CELLS / 2);
-            self.queue().push(block);
+            self.overflow_with(dequeued(block));
         }
+    }
+
+    #[cold]
+    fn overflow_with(self, thread: Runnable) {
+        self.spill(CELLS / 2);
+        self.queue().push(thread.into_raw());
     }
 
     #[cold]

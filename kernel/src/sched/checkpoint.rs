@@ -77,17 +77,17 @@ extern "C" fn hata_checkpoint() {
         if cpu::pins() > 0 {
             pin::overstay(carrier);
         } else {
-            preempt(&mut section, thread);
+            preempt(&mut section);
         }
     }
 }
 
 #[inline(never)]
-fn preempt(section: &mut Section, thread: &Block) {
+fn preempt(section: &mut Section) {
     let carrier = Carrier::get(section);
     let next = carrier.pick();
     if next.is_some() || carrier.needs_attention() {
         carrier.shared().preemptions.add(1);
-        vector_state::preserving(|| switch::suspend(section, thread, Leave::Yield, next));
+        vector_state::preserving(|| switch::suspend(section, Leave::Yield, Leave::Yield, |_| next));
     }
 }

@@ -7,7 +7,7 @@ use core::panic::Location;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::block::{Attachment, Block, Stage};
+use super::block::{Attachment, Block};
 use super::carrier::Carrier;
 use super::state::{Signal, StopCause};
 use super::wait::ParkReason;
@@ -136,7 +136,7 @@ impl Thread {
             Some(_) => ThreadState::Stopped,
             None if state.is_done() => ThreadState::Finished,
             None if state.is_parked() => ThreadState::Parked(ParkReason::from_byte(block.reason.load(Relaxed))),
-            None if block.is_at(Stage::Created) => ThreadState::Unstarted,
+            None if !block.launched.load(Relaxed) => ThreadState::Unstarted,
             None if cpu::is_mounted(self.0.addr().get()) => ThreadState::Running,
             None => ThreadState::Runnable,
         }

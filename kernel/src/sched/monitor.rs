@@ -169,7 +169,7 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
         while waiter.links.is_linked() && go_on(&queued.0.value) {
             wait.check()?;
             // SAFETY: parking does not unwind.
-            unsafe { queued.0.unlocked(|section| park_in(section, wait, None)) };
+            unsafe { queued.0.unlocked(|section| park_in(section, wait)) };
         }
         Ok(())
     }

@@ -11,29 +11,30 @@ use super::wait::{Wait, WaitError};
 use crate::arch::clock::NEVER;
 use crate::arch::{Section, cpu};
 
-/// Unmounts the current thread in favour of `next`, or if there is none, of the carrier's pick. One copy serves every
-/// caller, so that most switches land where they left.
-#[inline(never)]
-fn leave(section: &mut Section, how: Leave, next: Option<Runnable>) {
-    let (thread, carrier) = (Block::current(), Carrier::get(section));
-    thread.hog.store(false, Relaxed);
-    let next = next.or_else(|| carrier.pick());
-    if next.is_some() || matches!(how, Leave::Park) || carrier.needs_attention() {
-        switch::suspend(section, thread, how, next);
-    }
-}
-
 /// Parks the current thread until it is woken or the deadline comes. It may return for no reason.
 ///
-/// The caller has passed [`assert_may_block`]. If it names a `next`, that thread gets the carrier.
+/// The caller has passed [`assert_may_block`].
 #[inline(always)]
-pub fn park_in(section: &mut Section, wait: Wait, next: Option<Runnable>) {
-    Block::current().reason.store(wait.reason_byte(), Relaxed);
+pub fn park_in(section: &mut Section, wait: Wait) {
+    park_for(section, wait, Leave::Park, |carrier| carrier.pick());
+}
+
+/// As [`park_in`], but gives the carrier to the thread that is being joined, if the caller has claimed it.
+#[inline(always)]
+pub fn park_for_join(section: &mut Section, wait: Wait, child: Option<Runnable>) {
+    park_for(section, wait, Leave::Finish, |carrier| child.or_else(|| carrier.pick()));
+}
+
+#[inline(always)]
+fn park_for(section: &mut Section, wait: Wait, usual: Leave, next: impl FnOnce(Carrier) -> Option<Runnable>) {
+    let thread = Block::current();
+    thread.reason.store(wait.reason_byte(), Relaxed);
+    thread.hog.store(false, Relaxed);
     if wait.deadline != NEVER {
         // SAFETY: it is cancelled below.
-        unsafe { timer::set(Carrier::get(section), Block::current(), wait.deadline) };
+        unsafe { timer::set(section, thread, wait.deadline) };
     }
-    leave(section, Leave::Park, next);
+    switch::suspend(section, Leave::Park, usual, next);
     if wait.deadline != NEVER {
         timer::cancel(Block::current());
     }
@@ -45,7 +46,7 @@ pub fn park_in(section: &mut Section, wait: Wait, next: Option<Runnable>) {
 pub fn park(wait: Wait) {
     let mut section = Section::enter();
     assert_may_block(&section);
-    park_in(&mut section, wait, None);
+    park_in(&mut section, wait);
 }
 
 /// Parks until the wait is over, and says why.
@@ -80,7 +81,7 @@ pub fn take_interrupt() -> bool {
 pub fn yield_now() {
     let mut section = Section::enter();
     if cpu::may_switch() {
-        leave(&mut section, Leave::Yield, None);
+        switch::suspend(&mut section, Leave::Yield, Leave::Yield, |carrier| carrier.pick());
     }
 }
 

@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use core::panic::Location;
 
 use super::carrier::Carrier;
-use crate::arch::{Initial, PerCore, Section, cpu};
+use crate::arch::{Section, cpu, per_core};
 
 struct Local {
     /// Where the outermost pin was taken.
@@ -16,11 +16,9 @@ struct Local {
     overdue: Cell<bool>,
 }
 
-impl Initial for Local {
-    const INITIAL: Self = Self { site: Cell::new(None), overdue: Cell::new(false) };
+per_core! {
+    hot static LOCAL: Local = Local { site: Cell::new(None), overdue: Cell::new(false) };
 }
-
-static LOCAL: PerCore<Local> = PerCore::new();
 
 /// Keeps the current thread on its core, and every other thread off it, until it is dropped.
 #[must_use = "the pin ends when it is dropped"]

@@ -4,10 +4,11 @@ use core::cell::Cell;
 
 use super::block::Runnable;
 use super::carrier::{self, CELLS, Carrier, IDLE, SHARED, Shared, dequeued};
+use super::checkpoint;
 use super::idle::Backlog;
-use super::{checkpoint, switch};
+use super::switch::{self, Leave};
 use crate::arch::context::{self, Target};
-use crate::arch::{self, Initial, KernelStack, PerCore, clock, cpu};
+use crate::arch::{self, KernelStack, clock, cpu, per_core};
 use crate::memory::{stack, tlb};
 
 /// How long a carrier looks for work before it halts.
@@ -18,14 +19,10 @@ const PATIENCE_NANOS: u64 = 3_000;
 /// The watcher's naps double from the first length to the second, which so bounds the wait of a lone thread.
 const NAP_NANOS: (u64, u64) = (100_000, 1_000_000);
 
-/// When this core last stole.
-struct LastTheft(Cell<u64>);
-
-impl Initial for LastTheft {
-    const INITIAL: Self = Self(Cell::new(0));
+per_core! {
+    /// When this core last stole.
+    static LAST_THEFT: Cell<u64> = Cell::new(0);
 }
-
-static LAST_THEFT: PerCore<LastTheft> = PerCore::new();
 
 /// Makes this core a carrier.
 ///
@@ -42,9 +39,13 @@ pub extern "C" fn carry(received: usize) -> ! {
     // SAFETY: this is the carrier's stack, and the switch that led here left its section open.
     let kernel = unsafe { KernelStack::assume() };
     // SAFETY: it is that switch's message.
-    unsafe { switch::settle(&kernel, received) };
-    if carrier::freezes_eagerly() {
-        stack::freeze_idle(&kernel);
+    let to_freeze = unsafe {
+        let to_freeze = carrier::freezes_eagerly().then(|| switch::stack_left(received));
+        switch::settle_expecting(Leave::Park, received);
+        to_freeze.flatten()
+    };
+    if let Some(stack) = to_freeze {
+        stack::freeze_now(&kernel, stack);
     }
     loop {
         let thread = switch::take_picked(&kernel).unwrap_or_else(|| find_work(Carrier::get(&kernel)));
@@ -127,7 +128,7 @@ fn survey() -> Backlog {
 
 /// Takes half of a victim's threads, and returns one of them.
 fn steal(carrier: Carrier, victim: &Shared, saw_hand_offs: &mut bool) -> Option<Runnable> {
-    let last_theft = &LAST_THEFT.get(carrier.section).0;
+    let last_theft = LAST_THEFT.get(carrier.section);
     linger(last_theft.get());
     match Backlog::of(victim.queue.count(2)) {
         Backlog::Empty => return None,

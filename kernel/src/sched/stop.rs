@@ -19,20 +19,16 @@ use super::wait::ParkReason;
 use super::{pin, switch};
 use crate::arch::backtrace::{Backtrace, Frame};
 use crate::arch::traps::{PAGE_FAULT, TrapFrame};
-use crate::arch::{self, Initial, KernelStack, PAGE, PerCore, Section, SpinLock, cpu, fatal, serial, vector_state};
+use crate::arch::{self, KernelStack, PAGE, Section, SpinLock, cpu, fatal, per_core, serial, vector_state};
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
 /// Holds a name and a full backtrace.
 const REPORT_BYTES: usize = 3072;
 
-/// Why and where the thread that has just left this core was stopped.
-struct Stopping(Cell<Option<(StopCause, Frame)>>);
-
-impl Initial for Stopping {
-    const INITIAL: Self = Self(Cell::new(None));
+per_core! {
+    /// Why and where the thread that has just left this core was stopped.
+    static STOPPING: Cell<Option<(StopCause, Frame)>> = Cell::new(None);
 }
-
-static STOPPING: PerCore<Stopping> = PerCore::new();
 static STOPPED: SpinLock<Chain> = SpinLock::new(Chain::new());
 static ANY_STOPPED: AtomicBool = AtomicBool::new(false);
 
@@ -130,7 +126,7 @@ fn stop(section: &Section, cause: StopCause, frame: Frame) -> ! {
     }
     pin::forget_all(section);
     vector_state::reset();
-    STOPPING.get(section).0.set(Some((cause, frame)));
+    STOPPING.get(section).set(Some((cause, frame)));
     // SAFETY: that was checked above.
     unsafe { switch::abandon(section, Block::current()) }
 }
@@ -138,7 +134,7 @@ fn stop(section: &Section, cause: StopCause, frame: Frame) -> ! {
 /// Goes on from [`stop`], on the carrier's stack.
 #[cold]
 pub fn settle(kernel: &KernelStack, thread: Runnable) {
-    let (cause, frame) = STOPPING.get(kernel).0.take().expect("`stop` has set it");
+    let (cause, frame) = STOPPING.get(kernel).take().expect("`stop` has set it");
     bury(kernel, thread, cause, Some(frame));
 }
 

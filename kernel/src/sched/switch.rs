@@ -5,20 +5,20 @@
 //! cannot be queued or called parked until its core has left its stack.
 
 use core::cell::Cell;
-use core::mem;
+use core::mem::{self, ManuallyDrop};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::block::{Block, Runnable, Stage};
+use super::block::{Block, Runnable};
 use super::carrier::Carrier;
 use super::state::{Signal, StopCause};
 use super::{search, stop};
 use crate::arch::context::{self, Target};
-use crate::arch::{Initial, KernelStack, PerCore, Section, cpu};
+use crate::arch::{KernelStack, Section, cpu, per_core};
 use crate::memory::stack::{self, Stack};
 
 /// Why a core leaves a stack. It travels in the low bits of the pointer that it concerns.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Leave {
     /// A block: park its thread.
     Park = 1,
@@ -39,75 +39,90 @@ fn message<T>(about: &T, leave: Leave) -> usize {
     core::ptr::from_ref(about).expose_provenance() | leave as usize
 }
 
-/// A thread that was picked, but whose stack the carrier must see to first.
-struct Picked(Cell<Option<Runnable>>);
-
-// SAFETY: any core may run a `Runnable`.
-unsafe impl Send for Picked {}
-
-impl Initial for Picked {
-    const INITIAL: Self = Self(Cell::new(None));
+per_core! {
+    /// A thread that was picked, but whose stack the carrier must see to first.
+    hot static PICKED: Cell<Option<Runnable>> = Cell::new(None);
 }
-
-static PICKED: PerCore<Picked> = PerCore::new();
 
 pub fn take_picked(section: &Section) -> Option<Runnable> {
-    PICKED.get(section).0.take()
+    PICKED.get(section).take()
 }
 
-/// Makes `thread` the mounted one, and says whether this is its first mount.
+/// Makes `thread` the mounted one.
 #[inline(always)]
-fn install(carrier: Carrier, thread: Runnable) -> bool {
-    let is_first = !thread.is_at(Stage::Started);
-    if is_first {
-        thread.stage.store(Stage::Started as u8, Relaxed);
-        carrier.shared().started.add(1);
-    }
+fn install(carrier: Carrier, thread: Runnable) {
     carrier.shared().mounts.add(1);
     // SAFETY: it runs from here on.
     unsafe { cpu::set_thread(thread.into_raw().as_ptr().expose_provenance()) };
-    is_first
 }
 
-/// Where to go to run `thread`, whose stack has been mounted.
 #[inline(always)]
-fn target_of(carrier: Carrier, thread: Runnable, stack: &Stack) -> Target {
-    // SAFETY: the stack is the thread's alone: empty at first, and afterwards suspended by `suspend`.
-    unsafe {
-        match install(carrier, thread) {
-            true => Target::start(stack.top(), run_threads),
-            false => Target::resume(stack.saved_sp().load(Relaxed)),
+fn install_new(carrier: Carrier, thread: Runnable, stack: &'static Stack) {
+    thread.set_stack(stack);
+    carrier.shared().started.add(1);
+    install(carrier, thread);
+}
+
+/// Where to go to start `thread` on a free stack that has been mounted.
+#[inline(always)]
+fn start(carrier: Carrier, thread: Runnable, stack: &'static Stack) -> Target {
+    install_new(carrier, thread, stack);
+    // SAFETY: as above.
+    unsafe { Target::start(stack.top(), run_threads) }
+}
+
+/// Where to go to resume `thread`, whose stack has been mounted.
+#[inline(always)]
+fn resume(carrier: Carrier, thread: Runnable, stack: &Stack) -> Target {
+    install(carrier, thread);
+    // SAFETY: a runnable thread that has a stack left it through `suspend`.
+    unsafe { Target::resume(stack.saved_sp().load(Relaxed)) }
+}
+
+/// Where to go from a thread's stack to run `next`. `otherwise` is [`divert`], inlined or not.
+#[inline(always)]
+fn route(
+    carrier: Carrier,
+    next: Option<Runnable>,
+    otherwise: impl FnOnce(Carrier, Option<Runnable>) -> Target,
+) -> Target {
+    match (next.as_ref().and_then(|thread| thread.stack()), next) {
+        (Some(stack), Some(thread)) if stack.try_mount() => resume(carrier, thread, stack),
+        (_, next) => otherwise(carrier, next),
+    }
+}
+
+/// Where to go when there is no resident stack to resume.
+#[inline(always)]
+fn divert(carrier: Carrier, next: Option<Runnable>) -> Target {
+    let is_new = next.as_ref().filter(|thread| thread.stack().is_none());
+    match (is_new.and_then(|thread| stack::acquire_resident(carrier.section, thread.limit())), next) {
+        (Some(stack), Some(thread)) => start(carrier, thread, stack),
+        (_, next) => {
+            PICKED.get(carrier.section).set(next);
+            // SAFETY: nothing lives on the carrier's stack while a thread is mounted.
+            unsafe {
+                cpu::set_thread(0);
+                Target::start(cpu::carrier_stack(), search::carry)
+            }
         }
     }
 }
 
-/// Where to go from a thread's stack to run `next`.
-#[inline(always)]
-fn route(carrier: Carrier, next: Option<Runnable>) -> Target {
-    if let Some(thread) = next {
-        let new_stack = || stack::try_acquire(carrier.section, thread.limit()).inspect(|stack| thread.set_stack(stack));
-        match thread.stack().or_else(new_stack) {
-            Some(stack) if stack.try_mount() => return target_of(carrier, thread, stack),
-            _ => PICKED.get(carrier.section).0.set(Some(thread)),
-        }
-    }
-    // SAFETY: nothing lives on the carrier's stack while a thread is mounted.
-    unsafe {
-        cpu::set_thread(0);
-        Target::start(cpu::carrier_stack(), search::carry)
-    }
+#[inline(never)]
+fn divert_outlined(carrier: Carrier, next: Option<Runnable>) -> Target {
+    divert(carrier, next)
 }
 
 /// Runs `thread` from the carrier's own stack. Returns only if there is no stack to be had for it.
 pub fn mount(kernel: &KernelStack, thread: Runnable) {
-    let carrier = Carrier::get(kernel);
-    let Some(stack) = thread.stack().or_else(|| stack::acquire(kernel, thread.limit())) else {
+    let (carrier, own) = (Carrier::get(kernel), thread.stack());
+    let Some(stack) = own.or_else(|| stack::acquire(kernel, thread.limit())) else {
         carrier.shared().started.add(1);
         return stop::bury(kernel, thread, StopCause::OutOfMemory, None);
     };
-    thread.set_stack(stack);
     stack.mount(kernel);
-    let target = target_of(carrier, thread, stack);
+    let target = if own.is_some() { resume(carrier, thread, stack) } else { start(carrier, thread, stack) };
     if carrier.local().slice_end.get().is_none() && carrier.has_work() {
         carrier.start_slice();
     }
@@ -117,17 +132,22 @@ pub fn mount(kernel: &KernelStack, thread: Runnable) {
 
 /// Unmounts the current thread in favour of `next`, and returns once it is mounted again, perhaps on another core.
 ///
-/// The section must be the only one, and the thread not pinned.
+/// The section must be the only one, and the thread not pinned. This is inlined wherever threads block, so it keeps only
+/// the likely case in line: `usual` is how the thread that hands the core back is expected to leave.
 #[inline(always)]
-pub fn suspend(section: &mut Section, thread: &Block, leave: Leave, next: Option<Runnable>) {
+pub fn suspend(section: &mut Section, leave: Leave, usual: Leave, next: impl FnOnce(Carrier) -> Option<Runnable>) {
     debug_assert!(cpu::may_switch());
     // SAFETY: a running thread has a stack. `&mut` shows that nothing is borrowed from this core.
-    let received = unsafe {
+    unsafe {
+        let (carrier, thread) = (Carrier::get(section), Block::mounted().unwrap_unchecked());
+        let target = match (next(carrier), usual) {
+            (None, _) if leave == Leave::Yield && !carrier.needs_attention() => return,
+            (next, Leave::Finish) => route(carrier, next, divert),
+            (next, _) => route(carrier, next, divert_outlined),
+        };
         let save = thread.stack().unwrap_unchecked().saved_sp().as_ptr();
-        context::switch(save, route(Carrier::get(section), next), message(thread, leave))
-    };
-    // SAFETY: it is the message of the switch that led here.
-    unsafe { settle(section, received) };
+        settle_expecting(usual, context::switch(save, target, message(thread, leave)));
+    }
 }
 
 /// Leaves the current thread's stack for good, and has the carrier stop it.
@@ -136,37 +156,73 @@ pub fn suspend(section: &mut Section, thread: &Block, leave: Leave, next: Option
 /// Exactly one section is open, which the carrier takes over.
 pub unsafe fn abandon(section: &Section, thread: &Block) -> ! {
     // SAFETY: the stack is kept as it is, for whoever borrows from it.
-    unsafe { context::jump(route(Carrier::get(section), None), message(thread, Leave::Stop)) }
+    unsafe { context::jump(divert_outlined(Carrier::get(section), None), message(thread, Leave::Stop)) }
+}
+
+/// The stack of the thread that sent a message, if that thread will run again.
+///
+/// # Safety
+/// `received` is the message of the last switch, and is not yet settled.
+pub unsafe fn stack_left(received: usize) -> Option<&'static Stack> {
+    let is_suspended = [Leave::Park as usize, Leave::Yield as usize].contains(&(received & LEAVE_MASK));
+    // SAFETY: such a message points at a block, whose thread cannot run until it is settled.
+    is_suspended.then(|| unsafe { &*((received & !LEAVE_MASK) as *const Block) }.stack())?
 }
 
 /// Does what the stack that this core has just left asked for.
 ///
 /// # Safety
-/// `received` is the message of that switch.
+/// `received` is the message of that switch, whose section is still open.
 #[inline(always)]
-pub unsafe fn settle(section: &Section, received: usize) {
-    const PARK: usize = Leave::Park as usize;
-    const YIELD: usize = Leave::Yield as usize;
-    const FINISH: usize = Leave::Finish as usize;
-    let (about, carrier) = (received & !LEAVE_MASK, Carrier::get(section));
-    // SAFETY: the pointer is of the kind that `Leave` says, and this core holds the right to run that thread.
+pub unsafe fn settle_expecting(usual: Leave, received: usize) {
+    #[inline(never)]
+    unsafe fn unexpected(received: usize) {
+        for leave in [Leave::Park, Leave::Yield, Leave::Finish, Leave::Stop] {
+            if received & LEAVE_MASK == leave as usize {
+                // SAFETY: the same contract.
+                return unsafe { settle(leave, received) };
+            }
+        }
+    }
+    // SAFETY: the same contract.
     unsafe {
-        let thread = || Runnable::new(NonNull::new_unchecked(about as *mut Block));
-        match received & LEAVE_MASK {
+        match received {
+            _ if received & LEAVE_MASK == usual as usize => settle(usual, received),
             NOTHING => {}
-            leave @ (PARK | YIELD) => {
-                let thread = thread();
-                thread.stack().unwrap_unchecked().unmount(thread.resting_tenancy());
-                if leave == YIELD {
-                    // No fence: one thread came in as this one went out, so an idle core has nothing new to learn.
-                    carrier.enqueue(thread);
-                    carrier.announce();
-                } else if !thread.state.try_park() {
-                    carrier.run_later_outlined(thread);
+            _ => unexpected(received),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`settle_expecting`], and the message is of this kind.
+#[inline(always)]
+unsafe fn settle(leave: Leave, received: usize) {
+    // SAFETY: the pointer is of the kind that `Leave` says, and this core holds the right to run that thread. Only the
+    // carrier's stack is sent `Stop`.
+    unsafe {
+        let (about, section) = (received - leave as usize, &*ManuallyDrop::new(Section::adopt()));
+        let thread = || Runnable::new(NonNull::new_unchecked(about as *mut Block));
+        let unmounted = || {
+            let thread = thread();
+            thread.stack().unwrap_unchecked().unmount(thread.resting_tenancy());
+            thread
+        };
+        match leave {
+            Leave::Park => {
+                let thread = unmounted();
+                if !thread.state.try_park() {
+                    Carrier::get(section).run_later_outlined(thread);
                 }
             }
-            FINISH => (*(about as *const Stack)).release(section),
-            _ => stop::settle(&KernelStack::assume(), thread()),
+            Leave::Yield => {
+                // No fence: one thread came in as this one went out, so an idle core has nothing new to learn.
+                let carrier = Carrier::get(section);
+                carrier.enqueue(unmounted());
+                carrier.announce();
+            }
+            Leave::Finish => (*(about as *const Stack)).release(section),
+            Leave::Stop => stop::settle(&KernelStack::assume(), thread()),
         }
     }
 }
@@ -197,7 +253,7 @@ extern "C" fn run_threads(received: usize) -> ! {
     // SAFETY: the switch that led here left its section open.
     let mut section = unsafe { Section::adopt() };
     // SAFETY: it is that switch's message.
-    unsafe { settle(&section, received) };
+    unsafe { settle_expecting(Leave::Park, received) };
     loop {
         let thread = Block::current();
         drop(section);
@@ -210,12 +266,9 @@ extern "C" fn run_threads(received: usize) -> ! {
         let stack = thread.stack().expect("it is running");
         let carrier = Carrier::get(&section);
         match succeed(carrier, thread) {
-            Some(next) if next.stack().is_none() && stack.suits(next.limit()) => {
-                next.set_stack(stack);
-                install(carrier, next);
-            }
+            Some(next) if next.stack().is_none() && stack.suits(next.limit()) => install_new(carrier, next, stack),
             next => {
-                let target = route(carrier, next);
+                let target = route(carrier, next, divert_outlined);
                 mem::forget(section);
                 // SAFETY: nothing on this stack needs dropping.
                 unsafe { context::jump(target, message(stack, Leave::Finish)) }

@@ -10,10 +10,10 @@ use core::panic::Location;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::block::{Block, Extras, Options, Payload, Runnable, Stage};
+use super::block::{Block, Extras, Options, Payload, Runnable};
 use super::carrier::Carrier;
 use super::handle::Thread;
-use super::park::park_in;
+use super::park::park_for_join;
 use super::pin::assert_may_block;
 use super::state::{Snapshot, StopCause};
 use super::switch;
@@ -206,10 +206,9 @@ impl<T> Unstarted<T> {
         // SAFETY: `self` is not dropped.
         let task = unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).task) };
         let (block, section) = (task.thread.block(), Section::enter());
-        block.stage.store(Stage::Queued as u8, Relaxed);
-        Carrier::get(&section).shared().spawned.add(1);
+        block.launched.store(true, Relaxed);
         // SAFETY: it is new, and starts once.
-        Carrier::get(&section).run_later(unsafe { Runnable::new(block.into()) });
+        Carrier::get(&section).spawn(unsafe { Runnable::new(block.into()) });
         task
     }
 }
@@ -292,7 +291,6 @@ impl<T> Drop for Task<T> {
 
 /// Parks until `child` is done. If it is still in this carrier's queue it runs at once, so that a tree of spawns and
 /// joins goes depth first and needs few stacks.
-#[inline]
 #[track_caller]
 fn wait_for_end(child: &Block, mut wait: Wait) -> Result<(), WaitError> {
     let (mut section, thread) = (Section::enter(), Block::current());
@@ -311,7 +309,7 @@ fn wait_for_end(child: &Block, mut wait: Wait) -> Result<(), WaitError> {
             wait = Wait::new(ParkReason::Join).uninterruptible();
         }
         let deputy = Carrier::get(&section).claim(child).inspect(|child| child.deputised.store(true, Relaxed));
-        park_in(&mut section, wait, deputy);
+        park_for_join(&mut section, wait, deputy);
     }
     Ok(())
 }

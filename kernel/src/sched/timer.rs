@@ -7,32 +7,35 @@ use super::block::Block;
 use super::carrier::Carrier;
 use super::state::Signal;
 use super::wheel::Wheel;
-use crate::arch::clock::NEVER;
-use crate::arch::{self, Initial, PerCore, SpinLock};
+use crate::arch::clock::{self, NEVER};
+use crate::arch::{self, Section, SpinLock, per_core};
 
 /// A tick is 2^14 ns, about 16 µs.
 const TICK_SHIFT: u32 = 14;
+/// A timer may be late by one part in 2^9 of its length, up to about a millisecond, so that many share an interrupt.
+const SLACK_SHIFT: u32 = 9;
+const MAX_SLACK_TICKS: u64 = 64;
 /// The timers that one checkpoint fires, which bounds its length.
 const BURST: usize = 1024;
 
-impl Initial for SpinLock<Wheel> {
-    const INITIAL: Self = SpinLock::new(Wheel::new());
+per_core! {
+    /// Locked, because a thread cancels its timer from wherever it wakes.
+    static WHEELS: SpinLock<Wheel> = SpinLock::new(Wheel::new());
 }
-
-/// Locked, because a thread cancels its timer from wherever it wakes.
-static WHEELS: PerCore<SpinLock<Wheel>> = PerCore::new();
 
 /// Has `thread` woken at `deadline` or soon after.
 ///
 /// # Safety
 /// It is the current thread, and calls [`cancel`] before it leaves its section or sets another.
 #[inline(never)]
-pub unsafe fn set(carrier: Carrier, thread: &Block, deadline: u64) {
-    let tick = deadline.div_ceil(1 << TICK_SHIFT);
+pub unsafe fn set(section: &Section, thread: &Block, deadline: u64) {
+    let slack = (deadline.saturating_sub(clock::now()) >> SLACK_SHIFT >> TICK_SHIFT).clamp(1, MAX_SLACK_TICKS);
+    let grain = (1 << slack.ilog2()) - 1;
+    let tick = (deadline.div_ceil(1 << TICK_SHIFT) + grain) & !grain;
     thread.timer_core.store(arch::core_id() as u8, Relaxed);
     // SAFETY: by the contract.
-    unsafe { WHEELS.get(carrier.section).lock().add((&thread.timer).into(), tick) };
-    carrier.wake_by(tick.saturating_mul(1 << TICK_SHIFT));
+    unsafe { WHEELS.get(section).lock().add((&thread.timer).into(), tick) };
+    Carrier::get(section).wake_by(tick.saturating_mul(1 << TICK_SHIFT));
 }
 
 /// Undoes [`set`], whether or not the timer has fired.

@@ -30,7 +30,6 @@ pub struct Faulter {
     pub sp: usize,
     /// Whether it is in a kernel section, where it cannot be stopped.
     pub in_section: bool,
-    
 }
 
 /// Gives `address` a page, if it may have one.
@@ -39,7 +38,7 @@ pub fn resolve(kernel: &KernelStack, address: usize, faulter: &Faulter) -> Resul
     let depth = ((stack.top() - 1 - address) / PAGE) as u32 + 1;
     let own = Stack::containing(faulter.sp);
     let is_own = own.is_some_and(|own| core::ptr::eq(own, stack));
-    
+
     let overflows = is_own && depth > stack.limit.load(Relaxed).max(stack.pages.load(Relaxed));
     if depth > stack.capacity() || overflows && !faulter.in_section {
         return Err(if is_own { Fault::Overflow } else { Fault::Stray });

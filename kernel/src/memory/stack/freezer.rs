@@ -11,7 +11,7 @@ use super::pages::{Pages, Supplies};
 use super::residency::{Flag, Tenancy};
 use super::{KEPT_PAGES, Stack, slots};
 use crate::arch::clock::{self, NEVER};
-use crate::arch::{self, Initial, KernelStack, PAGE, PerCore, Section, apic, cpu, traps};
+use crate::arch::{self, KernelStack, PAGE, Section, apic, cpu, per_core, traps};
 use crate::memory::frames::{self, Priority};
 use crate::memory::tlb;
 
@@ -108,12 +108,12 @@ struct Ledger {
     pages: AtomicUsize,
     freezes: AtomicUsize,
     thaws: AtomicUsize,
-    /// Some core is out of memory.
+    /// Another core wants its stacks frozen now.
     reclaim: AtomicBool,
 }
 
-impl Initial for RefCell<Keeper> {
-    const INITIAL: Self = RefCell::new(Keeper {
+per_core! {
+    static KEEPERS: RefCell<Keeper> = RefCell::new(Keeper {
         resident: Queue::EMPTY,
         hidden: Queue::EMPTY,
         hidden_pages: 0,
@@ -126,14 +126,10 @@ impl Initial for RefCell<Keeper> {
         unswept: 0,
     });
 }
-
-impl Initial for Ledger {
+per_core! {
     // SAFETY: every field is an integer.
-    const INITIAL: Self = unsafe { core::mem::zeroed() };
+    static LEDGERS: Ledger = unsafe { core::mem::zeroed() };
 }
-
-static KEEPERS: PerCore<RefCell<Keeper>> = PerCore::new();
-static LEDGERS: PerCore<Ledger> = PerCore::new();
 
 fn stamp() -> u8 {
     (clock::now() >> STAMP_SHIFT) as u8
@@ -247,9 +243,7 @@ impl Keeper {
             return;
         }
         (self.epoch, self.hidden_pages) = (0, 0);
-        while let Some(table) = self.supplies.retired.pop() {
-            self.supplies.spare.push(table);
-        }
+        self.supplies.spare.take_all(&mut self.supplies.retired);
         self.shed_spare_tables(kernel, BATCH);
         let (stamp, mut freezes, mut freed) = (stamp(), 0, 0);
         while let Some(stack) = self.hidden.pop() {
@@ -357,19 +351,29 @@ pub fn tend(section: &Section, now: Option<u64>) -> Option<u64> {
     now.map(|now| section.on_kernel_stack(move |kernel| Keeper::get(kernel).sweep(kernel, now)))
 }
 
-/// Freezes every unmounted stack that this core keeps, waiting a moment for the others to flush.
-pub fn freeze_idle(kernel: &KernelStack) {
-    Keeper::get(kernel).freeze_idle(kernel);
+/// Has a stack that was just unmounted frozen, and waits a moment for that.
+pub fn freeze_now(kernel: &KernelStack, stack: &Stack) {
+    let keeper = stack.keeper.load(Relaxed).into();
+    if keeper == arch::core_id() {
+        return Keeper::get(kernel).freeze_idle(kernel);
+    }
+    ask_to_reclaim(kernel, keeper);
+    clock::spin_until(clock::now() + FLUSH_PATIENCE_NANOS, || {
+        tlb::catch_up(kernel);
+        stack.is_frozen() || stack.residency.tenancy().needs_pages()
+    });
+}
+
+fn ask_to_reclaim(section: &Section, core: usize) {
+    if !LEDGERS.of(core).reclaim.swap(true, Relaxed) {
+        apic::kick(section, core);
+    }
 }
 
 /// Frees what memory this core's stacks can spare, and asks the other cores to do the same.
 #[cold]
 pub fn reclaim(kernel: &KernelStack) {
-    for (core, ledger) in LEDGERS.iter().enumerate().filter(|&(core, _)| core != arch::core_id()) {
-        if !ledger.reclaim.swap(true, Relaxed) {
-            apic::kick(kernel, core);
-        }
-    }
+    (0..arch::core_count()).filter(|&core| core != arch::core_id()).for_each(|core| ask_to_reclaim(kernel, core));
     Keeper::get(kernel).give_up_memory(kernel);
 }
 

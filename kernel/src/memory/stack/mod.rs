@@ -18,10 +18,10 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 pub use fault::{Fault, Faulter, resolve};
-pub use freezer::{POLICY, Statistics, freeze_idle, reclaim, statistics, tend};
+pub use freezer::{POLICY, Statistics, freeze_now, reclaim, statistics, tend};
 pub use residency::Tenancy;
 use residency::{Flag, Residency};
-pub use slots::{Limit, acquire, try_acquire};
+pub use slots::{Limit, acquire, acquire_resident};
 
 use crate::arch::{KernelStack, PAGE, Section};
 

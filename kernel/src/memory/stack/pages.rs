@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Stack;
 use super::residency::{Locked, Phase};
-use crate::arch::{Initial, KernelStack, PAGE};
+use crate::arch::{KernelStack, PAGE};
 use crate::memory::class;
 use crate::memory::frames::{self, Priority};
 use crate::memory::heap::Bins;
@@ -22,7 +22,7 @@ pub struct Supplies {
 }
 
 impl Supplies {
-    pub const EMPTY: Self = Self { chunks: Bins::INITIAL, spare: Tables::EMPTY, retired: Tables::EMPTY };
+    pub const EMPTY: Self = Self { chunks: Bins::new(), spare: Tables::EMPTY, retired: Tables::EMPTY };
 }
 
 /// A locked stack.

@@ -7,7 +7,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use super::{KEPT_PAGES, Stack};
-use crate::arch::{DIRECT_MAP, Initial, KernelStack, PAGE, PerCore, Section, SpinLock};
+use crate::arch::{DIRECT_MAP, KernelStack, PAGE, Section, SpinLock, per_core};
 use crate::memory::frames::{self, Priority};
 use crate::memory::{RECORDS, paging};
 
@@ -140,28 +140,35 @@ impl FreeList {
     }
 }
 
-struct Local([Cell<FreeList>; CLASSES]);
-
-impl Initial for Local {
-    const INITIAL: Self = Self([const { Cell::new(FreeList::EMPTY) }; _]);
+per_core! {
+    /// Used by the scheduler alone, which a fault may interrupt. The freezer, which a fault may run, uses [`SHARED`].
+    hot static LOCAL: [Cell<FreeList>; CLASSES] = [const { Cell::new(FreeList::EMPTY) }; _];
 }
-
-/// Used by the scheduler alone, which a fault may interrupt. The freezer, which a fault may run, uses [`SHARED`].
-static LOCAL: PerCore<Local> = PerCore::new();
 static SHARED: [SpinLock<FreeList>; CLASSES] = [const { SpinLock::new(FreeList::EMPTY) }; _];
 
 #[inline(always)]
 fn with_local<R>(section: &Section, class: usize, change: impl FnOnce(&mut FreeList) -> R) -> R {
-    let cell = &LOCAL.get(section).0[class];
+    let cell = &LOCAL.get(section)[class];
     let mut list = cell.get();
     let result = change(&mut list);
     cell.set(list);
     result
 }
 
-/// Takes a free slot if this core has one at hand.
+/// Takes and mounts a free slot, if this core has one at hand that is resident.
 #[inline(always)]
-pub fn try_acquire(section: &Section, limit: Limit) -> Option<&'static Stack> {
+pub fn acquire_resident(section: &Section, limit: Limit) -> Option<&'static Stack> {
+    let stack = try_acquire(section, limit)?;
+    if stack.try_mount() {
+        return Some(stack);
+    }
+    // Still marked as mounted, which does no harm: the carrier takes it next.
+    with_local(section, limit.class(), |local| local.push(stack));
+    None
+}
+
+#[inline(always)]
+fn try_acquire(section: &Section, limit: Limit) -> Option<&'static Stack> {
     with_local(section, limit.class(), FreeList::pop).inspect(|stack| stack.limit.store(limit.0, Ordering::Relaxed))
 }
 

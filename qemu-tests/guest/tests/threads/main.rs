@@ -7,9 +7,14 @@ extern crate alloc;
 
 mod builder;
 mod channels;
+mod heap;
 mod locals;
 mod locks;
+mod scheduling;
 mod scopes;
 mod stack_borrows;
+mod stack_freezing;
+mod stack_growth;
 mod support;
+mod vector_state;
 mod waits;

@@ -164,7 +164,8 @@ fn ping_pong(mut go_on: impl FnMut(usize) -> bool) -> usize {
             thread::park();
         }
     });
-    let trips = (0..).take_while(|&trip| go_on(trip)).inspect(|_| (thread::park(), partner.thread().unpark()).1).count();
+    let trips =
+        (0..).take_while(|&trip| go_on(trip)).inspect(|_| (thread::park(), partner.thread().unpark()).1).count();
     thread::park();
     done.store(true, Release);
     partner.thread().unpark();

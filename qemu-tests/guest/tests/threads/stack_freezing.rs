@@ -27,13 +27,18 @@ fn release<T>(threads: Vec<JoinHandle<T>>) -> Vec<T> {
 fn patterned(seed: usize, levels: usize, inner: &dyn Fn()) {
     let pattern: [usize; 13] = core::array::from_fn(|index| seed.wrapping_mul(31).wrapping_add(index));
     let on_stack = black_box(pattern);
-    if levels == 0 { inner() } else { patterned(seed + 1, levels - 1, inner) }
+    if levels == 0 {
+        inner()
+    } else {
+        patterned(seed + 1, levels - 1, inner)
+    }
     assert_eq!(*black_box(&on_stack), pattern);
 }
 
 #[hata::test]
 fn a_stack_of_any_depth_comes_back_as_it_was() {
-    let threads: Vec<_> = (0..120).map(|levels| thread::spawn(move || patterned(levels, levels, &thread::park))).collect();
+    let threads: Vec<_> =
+        (0..120).map(|levels| thread::spawn(move || patterned(levels, levels, &thread::park))).collect();
     for stack in threads.iter().map(when_frozen) {
         assert!(stack.page_bytes < stack.live_bytes + PAGE / 2 + 64, "{stack:?} keeps a page that is mostly unused");
     }
