@@ -1,6 +1,6 @@
 //! Answers each request by calling several back ends at once, in one scope, under a deadline and a semaphore.
 //!
-//! `cargo hata run --example fanout --network open -- http://10.0.2.2:8001/ http://10.0.2.2:8002/`, and then
+//! `cargo hata run --example fanout -- http://10.0.2.2:8001/ http://10.0.2.2:8002/`, and then
 //! `curl localhost:8080/any` for the first answer, `/all` for every one, or `/status`. `?MS` sets the deadline.
 
 #![no_std]

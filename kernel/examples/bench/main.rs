@@ -9,9 +9,9 @@
 extern crate alloc;
 
 mod disk;
+mod http;
 mod primitives;
 mod sync;
-mod http;
 mod threads;
 
 use alloc::vec::Vec;
@@ -20,8 +20,8 @@ use hata::process::ExitCode;
 use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
 
-const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, sync::WORKLOADS, disk::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
-const GROUPS: &[&[Workload]] = &[threads::WORKLOADS, disk::WORKLOADS, http::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] =
+    &[threads::WORKLOADS, sync::WORKLOADS, disk::WORKLOADS, http::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };

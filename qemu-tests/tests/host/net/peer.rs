@@ -113,11 +113,15 @@ pub struct Peer {
 impl Peer {
     /// Boots `netprobe` with a card of this model.
     pub fn boot(machine: Machine, card: &str) -> Result<Self> {
+        Self::boot_program(machine, card, &example("netprobe")?)
+    }
+
+    pub fn boot_program(machine: Machine, card: &str, program: &Program) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let netdev = format!("socket,id=wire,connect={}", listener.local_addr()?);
         let device = format!("{card},netdev=wire,romfile=,mac={}", GUEST_MAC.to_string().replace('-', ":"));
         let machine = machine.nic(Nic::None).qemu_args(["-netdev", &netdev, "-device", &device]);
-        let mut guest = machine.args([format!("hata.ip={GUEST}/16")]).boot(&example("netprobe")?)?;
+        let mut guest = machine.args([format!("hata.ip={GUEST}/16")]).boot(program)?;
         guest.wait_for("listening")?;
         let (wire, _) = listener.accept()?;
         wire.set_nodelay(true)?;
@@ -220,7 +224,7 @@ impl Peer {
         self.answer()
     }
 
-    /// The guest's answer to an order.
+    /// The next datagram from the guest.
     pub fn answer(&mut self) -> Result<String> {
         self.receive(|protocol, bytes| {
             let udp = (protocol == IpProtocol::Udp).then(|| UdpPacket::new_checked(bytes)).transpose()?;

@@ -25,6 +25,17 @@ fn assert_echoes(peer: &mut Peer, flow: &mut Flow) -> Result<()> {
     peer.send(flow, Plain, b"")
 }
 
+/// Here, because an isolated user network lets no datagram out of the guest.
+#[test]
+fn the_echo_example_answers_datagrams() -> Result<()> {
+    let mut peer = Peer::boot_program(machine(), VIRTIO, &example("echo")?)?;
+    for text in [0, 1, 1472].map(|len| "x".repeat(len)) {
+        peer.send_frame(&udp_frame(7, text.as_bytes()))?;
+        assert_eq!(peer.answer()?, text);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_fin_after_data_that_overruns_the_window_does_not_end_the_stream() -> Result<()> {
     let (mut peer, data) = (boot()?, pattern(200_000));

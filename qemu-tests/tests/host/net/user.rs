@@ -1,24 +1,14 @@
 //! Over QEMU's user networking, which needs no privilege.
 
-use std::net::UdpSocket;
-
 use qemu_tests::*;
 
-use super::{PATIENCE, STREAM, exchange, pattern, transfer_both_ways};
+use super::{STREAM, exchange, pattern, transfer_both_ways};
 
 fn the_echo_example_answers(machine: Machine) -> Result<()> {
-    let mut guest = machine.forward(Forward::tcp(7)).forward(Forward::udp(7)).boot(&example("echo")?)?;
+    let mut guest = machine.forward(Forward::tcp(7)).boot(&example("echo")?)?;
     guest.wait_for("listening")?;
     let data = pattern(500_000);
     assert!(exchange(guest.address(7)?, &data)? == data);
-
-    let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0")?, [0; 2000]);
-    socket.set_read_timeout(Some(PATIENCE))?;
-    for len in [1, 1472] {
-        socket.send_to(&data[..len], guest.udp_address(7)?)?;
-        let answered = socket.recv(&mut answer)?;
-        assert_eq!(answer[..answered], data[..len]);
-    }
     Ok(())
 }
 
