@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 
@@ -42,29 +42,40 @@ impl<W: Write> Symbolizer<W> {
         while let Ok(Some(frame)) = found.next() {
             let name = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
             let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
-            frames.push((without_type_arguments(name.unwrap_or_default()), place.unwrap_or_default()));
+            frames.push((name.unwrap_or_default(), place.unwrap_or_default()));
         }
         // Line tables name a function without its module, but the symbol table has the outermost one in full.
         if let Some(symbol) = symbols.find_symbol(address) {
             let place = frames.pop().unwrap_or_default().1;
             frames.push((addr2line::demangle_auto(symbol.into(), None).into_owned(), place));
         }
-        (!frames.is_empty()).then(|| frames.iter().map(|(name, place)| format!("    at {name}{place}\n")).collect())
+        let show = |(name, place): &(String, String)| format!("    at {}{place}\n", without_type_arguments(name));
+        (!frames.is_empty()).then(|| frames.iter().map(show).collect())
     }
 }
 
-/// Line tables spell out every type argument, closures included, which can fill a screen.
-fn without_type_arguments(name: String) -> String {
-    match name.split_once('<') {
-        Some((bare, _)) if !bare.is_empty() && !bare.contains("::") => bare.to_owned(),
-        _ => name,
+/// Drops a function's own type arguments, which with closures among them can fill a screen.
+fn without_type_arguments(name: &str) -> String {
+    let mut depth = 0;
+    for (index, character) in name.char_indices() {
+        match character {
+            '<' if depth == 0 && index > 0 && !name[index..].starts_with("<impl ") => {
+                return name[..index].trim_end_matches(':').to_owned();
+            }
+            '<' => depth += 1,
+            '>' if !name[..index].ends_with('-') => depth -= 1,
+            _ => {}
+        }
     }
+    name.to_owned()
 }
 
-/// Drops the part of a source path that is the current folder or the toolchain's.
+/// Drops the part of a source path that is the toolchain's, the registry's or the current folder.
 fn shorten(file: &str) -> &str {
-    let in_current = || std::path::Path::new(file).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();
-    file.split_once("/rustlib/src/rust/").map(|(_, rest)| rest).or_else(in_current).unwrap_or(file)
+    let in_toolchain = file.split_once("/rustlib/src/rust/").map(|(_, rest)| rest);
+    let in_registry = || Some(file.split_once("/registry/src/")?.1.split_once('/')?.1);
+    let in_current = || Path::new(file).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();
+    in_toolchain.or_else(in_registry).or_else(in_current).unwrap_or(file)
 }
 
 impl<W: Write> Write for Symbolizer<W> {
@@ -108,6 +119,19 @@ mod tests {
             text.chunks(size).for_each(|chunk| symbolizer.write_all(chunk).unwrap());
             symbolizer.finish().unwrap();
             assert_eq!(output, text);
+        }
+    }
+
+    #[test]
+    fn names_lose_only_their_own_type_arguments() {
+        let cases = [
+            ("read<40>", "read"),
+            ("a::body::<fn() -> b::C, {closure#0}>", "a::body"),
+            ("<a::B<fn() -> u8> as c::D>::run::<u8>", "<a::B<fn() -> u8> as c::D>::run"),
+            ("a::<impl b::C for u8>::run", "a::<impl b::C for u8>::run"),
+        ];
+        for (name, short) in cases {
+            assert_eq!(without_type_arguments(name), short);
         }
     }
 
