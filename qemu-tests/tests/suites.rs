@@ -1,4 +1,6 @@
-//! Runs each guest suite of `guest/tests` and `docs/tests` on each of its machines. A test is named `SUITE/MACHINE/module::test`.
+//! Runs each guest suite of `guest/tests` and `docs/tests` on each of its machines.
+//!
+//! A test is named `SUITE/MACHINE/module::test`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -25,6 +27,7 @@ const ROWS: &[Row] = &[
         .only(DISK_BASICS),
     Row::new("net", "smp2", |_| Ok(machine())),
     Row::new("net", "freeze", |_| Ok(machine().args(["hata.freeze_delay=0"]))).only(&["tcp", "waiting"]),
+    Row::new("docs", "smp2", |empty| Ok(machine().disk(empty))),
 ];
 
 const LARGE_SECTORS: &str = ",logical_block_size=4096,physical_block_size=4096";

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -15,7 +15,7 @@ fn probe(flags: &[&str], args: &[&str]) -> Result<(i32, String, String)> {
     outcome(run_probe()?.args(flags).arg("--").args(args))
 }
 
-fn run_probe() -> Result<std::process::Command> {
+fn run_probe() -> Result<Command> {
     let mut command = cargo_hata()?;
     command.args(["run", "--example", "probe", "--cargo-arg=--quiet", "--timeout", "60"]);
     Ok(command)
@@ -138,5 +138,26 @@ fn nothing_outlives_the_command_however_it_is_stopped() -> Result<()> {
         }
         assert_eq!(fs::read_dir(&scratch)?.count(), 0, "files are left after {signal:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_bare_cargo_run_boots_the_optimised_demo_with_a_port_and_a_disk() -> Result<()> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["run", "--quiet", "--", "--timeout", "120", "--network", "isolated", "--cargo-arg=--quiet"]);
+    cargo.args(["--forward", &format!("{}:80", address.port())]).current_dir(checkout());
+    let mut demo = cargo.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+
+    let lines = BufReader::new(demo.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
+    let start_up: Vec<_> = lines.take_while(|line| !line.starts_with("listening")).collect();
+    let block = output_of(tool("curl", "curl")?.args(["-sSfm60", "--noproxy", "*", &format!("{address}/block/7")]));
+    kill_process(Pid::from_child(&demo), Signal::INT)?;
+    let end = demo.wait_with_output()?;
+
+    let shown = format!("{start_up:#?}\n{}", String::from_utf8_lossy(&end.stderr));
+    assert!(shown.contains("all 1000000 parked") && shown.contains("1000000 slept and joined"), "{shown}");
+    assert!(block?.starts_with("This is block   7 "), "{shown}");
+    assert_eq!(end.status.code(), Some(130));
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! The kernel on different machines: boot paths, cores, RAM and clocks.
 
-use std::thread;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use qemu_tests::*;
 use rustix::process::{Pid, Signal, kill_process};
@@ -34,6 +36,36 @@ fn uefi_boot_starts_every_core() -> Result<()> {
 fn the_least_ram_that_the_runner_allows_is_enough() -> Result<()> {
     for (boot, mib) in [(Boot::Direct, 32), (Boot::Bios, 32), (Boot::Uefi, 128)] {
         machine().boot_by(boot).memory(Memory::mib(mib)).args(["cores"]).boot(&example("probe")?)?.expect_exit(0)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn ram_above_4_gib_is_counted_and_reaches_the_disk_and_the_network() -> Result<()> {
+    /// What the firmware, the image and the kernel's tables may take.
+    const OVERHEAD_BYTES: u64 = 16 << 20;
+    const PIECE_BYTES: usize = 64 << 10;
+    let data: Vec<u8> = (0..PIECE_BYTES as u32).flat_map(u32::to_le_bytes).collect();
+    for (kind, gib) in ["pc", "q35"].into_iter().flat_map(|kind| [3, 4, 8].map(|gib| (kind, gib))) {
+        let disk = tempfile::NamedTempFile::new()?;
+        disk.as_file().set_len(data.len() as u64)?;
+        let machine = machine().qemu_args(["-machine", kind]).memory(Memory::gib(gib)).disk(disk.path());
+        let mut guest = machine.forward(Forward::tcp(7)).args(["ram"]).boot(&example("probe")?)?;
+        let counted: u64 = guest.wait_for("ram ")?["ram ".len()..].parse()?;
+        assert!(((gib << 30) - OVERHEAD_BYTES..gib << 30).contains(&counted), "{kind}, {gib} GiB: {counted}");
+
+        guest.wait_for("listening")?;
+        let mut client = TcpStream::connect(guest.address(7)?)?;
+        client.set_read_timeout(Some(Duration::from_secs(60)))?;
+        for piece in data.chunks(PIECE_BYTES) {
+            let mut echo = vec![0; PIECE_BYTES];
+            client.write_all(piece)?;
+            client.read_exact(&mut echo)?;
+            assert!(echo == piece, "{kind}, {gib} GiB: the echo differs");
+        }
+        drop(client);
+        guest.expect_exit(0)?;
+        assert!(fs::read(&disk)? == data, "{kind}, {gib} GiB: the disk differs");
     }
     Ok(())
 }

@@ -1,10 +1,15 @@
 //! Exercises the cores, the clock and the RAM.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::iter;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use hata::block::Disk;
+use hata::io::{self, Read, Write};
+use hata::net::TcpListener;
 use hata::time::{Duration, Instant};
-use hata::{println, thread};
+use hata::{diag, println, thread};
 
 fn cores() -> usize {
     thread::available_parallelism().unwrap().get()
@@ -44,4 +49,41 @@ pub fn report_the_time() {
         println!("time {}", (now - start).as_secs_f64());
         thread::sleep(Duration::from_millis(20)).unwrap();
     }
+}
+
+/// Takes all RAM but the highest, so that the stacks and device buffers made from now on lie there.
+fn occupy_low_ram() -> Vec<Vec<u8>> {
+    const PIECE_BYTES: usize = 1 << 20;
+    /// Enough that spawning is not refused.
+    const SHARE_LEFT: usize = 16;
+    let mut pieces = Vec::with_capacity(diag::memory().total_bytes / PIECE_BYTES);
+    // Nothing is written to them, so they cost the host nothing.
+    pieces.extend(iter::from_fn(|| {
+        let mut piece = Vec::<u8>::new();
+        piece.try_reserve_exact(PIECE_BYTES).ok().map(|()| piece)
+    }));
+    // The heap's large blocks are in the direct map, so this is also their physical order.
+    pieces.sort_unstable_by_key(|piece| piece.as_ptr());
+    pieces.truncate(pieces.len() - pieces.len() / SHARE_LEFT);
+    pieces
+}
+
+/// Writes what one client sends to the disk, and sends back what it then reads there.
+pub fn echo_through_high_ram() -> io::Result<()> {
+    println!("ram {}", diag::memory().total_bytes);
+    let _low = occupy_low_ram();
+    let (disk, listener) = (Disk::open(0)?, TcpListener::bind("0.0.0.0:7")?);
+    println!("listening");
+    let (mut client, _) = listener.accept()?;
+    let echo = thread::spawn(move || {
+        // Deep enough to need pages that no earlier thread left behind.
+        let (mut sent, mut stored) = ([0; 64 << 10], [0; 64 << 10]);
+        (0..disk.size()).step_by(sent.len()).try_for_each(|offset| {
+            client.read_exact(&mut sent)?;
+            disk.write_all_at(&sent, offset)?;
+            disk.read_exact_at(&mut stored, offset)?;
+            client.write_all(&stored)
+        })
+    });
+    echo.join().unwrap()
 }

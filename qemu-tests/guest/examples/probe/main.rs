@@ -29,6 +29,7 @@ fn main() -> Result<(), &'static str> {
         }
         "cores" => machine::use_every_core(),
         "clock" => machine::report_the_time(),
+        "ram" => machine::echo_through_high_ram().unwrap(),
         other => panic!("there is no probe called {other}"),
     }
     Ok(())
