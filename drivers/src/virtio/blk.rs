@@ -200,6 +200,18 @@ impl<D: Dma> Requests<D> {
         self.queue.publish()
     }
 
+    /// Asks for no interrupt until [`complete`](Self::complete) has next found nothing.
+    #[inline]
+    pub fn disable_interrupts(&mut self) {
+        self.queue.disable_interrupts();
+    }
+
+    /// Whether a request has finished.
+    #[inline]
+    pub fn has_completion(&self) -> bool {
+        self.queue.has_used()
+    }
+
     /// Takes the next finished request. When there is none, the next one will interrupt.
     #[inline]
     pub fn complete(&mut self) -> Result<Option<Completion<D>>, Error> {

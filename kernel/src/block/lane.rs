@@ -3,20 +3,25 @@
 //! A thread reserves a slot, submits, and parks on that slot alone. The lane's own thread parks on the interrupt and
 //! hands each completion to its slot. A thread that gives up early leaves the slot and its buffer behind, and the lane's
 //! thread frees them when the device has finished.
+//!
+//! Halting a core and waking it can take as long as a fast disk does. So a thread with the only request, on a core with
+//! nothing else to do, first watches the ring for a moment, as long as that has lately been enough.
 
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::vec::Vec;
 use core::mem;
+use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
 
 use hata_drivers::virtio::Isr;
 use hata_drivers::virtio::blk::{self, Completion, Operation, Requests, Status};
 
+use crate::arch::{Section, clock};
 use crate::io::{Error, ErrorKind, Result};
 use crate::irq::Interrupt;
 use crate::pci::DmaBuffer;
-use crate::sched::{Monitor, ParkReason, Wait, WaitError};
+use crate::sched::{self, Monitor, ParkReason, Wait, WaitError};
 
 type Data = blk::Data<DmaBuffer>;
 
@@ -27,11 +32,15 @@ const LARGE: usize = 128 * 1024;
 const LARGE_BUFFERS: usize = 16;
 /// A request that takes longer than this marks the device as dead.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The longest that a thread watches the ring. It is how long KVM, by default, polls before it lets a core halt.
+const WATCH_NANOS: u64 = 200_000;
 
 pub struct Lane {
     /// Threads wait here for a slot.
     shared: Monitor<Shared>,
     slots: Box<[Monitor<Slot>]>,
+    /// Whether the last lone transfer was over within `WATCH_NANOS`.
+    is_quick: AtomicBool,
 }
 
 struct Shared {
@@ -92,7 +101,8 @@ impl Lane {
             large_made: 0,
             broken: None,
         };
-        Self { shared: Monitor::new(shared), slots: (0..count).map(|_| Monitor::new(Slot::Empty)).collect() }
+        let slots = (0..count).map(|_| Monitor::new(Slot::Empty)).collect();
+        Self { shared: Monitor::new(shared), slots, is_quick: AtomicBool::new(false) }
     }
 
     /// Waits for a slot, with a buffer for as much of `len` bytes as one request carries.
@@ -133,15 +143,47 @@ impl Lane {
     pub fn serve(&self, interrupt: &Interrupt, isr: Isr) {
         while interrupt.wait_with(Wait::new(ParkReason::Device).uninterruptible()).is_ok() {
             isr.acknowledge();
-            loop {
-                let completed = self.shared.lock().requests.complete();
-                match completed {
-                    Ok(Some(completion)) => self.deliver(completion),
-                    Ok(None) => break,
-                    Err(error) => return self.fail(error.as_str()),
-                }
+            self.drain();
+        }
+    }
+
+    /// Delivers every completion, and leaves interrupts on.
+    fn drain(&self) {
+        loop {
+            let completed = self.shared.lock().requests.complete();
+            match completed {
+                Ok(Some(completion)) => self.deliver(completion),
+                Ok(None) => return,
+                Err(error) => return self.fail(error.as_str()),
             }
         }
+    }
+
+    /// Gives a request to the device. If it is a lone transfer, returns the time by which a quick one is over.
+    #[inline]
+    fn submit(&self, slot: u16, operation: Operation, data: Data) -> Option<u64> {
+        // Others rely on interrupts, so this thread must not be switched out while it has them off.
+        let section = Section::enter();
+        let mut shared = self.shared.lock();
+        let is_lone = shared.free.len() + 1 == self.slots.len() && !matches!(operation, Operation::Flush);
+        let watches = is_lone && self.is_quick.load(Ordering::Relaxed) && !sched::is_wanted_elsewhere(&section);
+        if watches {
+            shared.requests.disable_interrupts();
+        }
+        shared.requests.submit(slot, operation, data);
+        let doorbell = shared.requests.publish();
+        drop(shared);
+        if let Some(doorbell) = doorbell {
+            doorbell.ring();
+        }
+        let deadline = is_lone.then(|| clock::now() + WATCH_NANOS)?;
+        if watches {
+            let is_over = || sched::is_wanted_elsewhere(&section) || self.shared.lock().requests.has_completion();
+            // No `pause`: a hypervisor may trap it, and QEMU then takes the lock that its disk needs.
+            while !is_over() && clock::now() < deadline {}
+            self.drain();
+        }
+        Some(deadline)
     }
 
     #[inline]
@@ -187,16 +229,12 @@ impl Request {
     #[track_caller]
     pub fn perform(&mut self, operation: Operation, wait: Wait) -> Result<()> {
         let data = self.data.take().expect("a request is not used after it has failed");
-        let mut shared = self.lane.shared.lock();
-        shared.requests.submit(self.slot, operation, data);
-        let doorbell = shared.requests.publish();
-        drop(shared);
-        if let Some(doorbell) = doorbell {
-            doorbell.ring();
-        }
-
+        let quick_until = self.lane.submit(self.slot, operation, data);
         let mut state = self.lane.slots[usize::from(self.slot)].lock();
         let waited = if matches!(*state, Slot::Empty) { state.wait(0, wait.timeout(PATIENCE)) } else { Ok(()) };
+        if let Some(deadline) = quick_until {
+            self.lane.is_quick.store(clock::now() < deadline, Ordering::Relaxed);
+        }
         match (mem::replace(&mut *state, Slot::Empty), waited) {
             (Slot::Finished(data, status), waited) => {
                 drop(state);

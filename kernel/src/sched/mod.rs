@@ -38,7 +38,7 @@ pub use line::Line;
 pub use monitor::{Monitor, MonitorGuard, Watch};
 pub use park::{park, park_for_permit, retire, sleep, take_interrupt, yield_now};
 pub use pin::{Pinned, assert_may_block};
-pub use search::run;
+pub use search::{is_wanted_elsewhere, run};
 pub use state::StopCause;
 pub use stop::{backtrace, count_panic, panic_count, stop_current, stopped};
 pub use task::{Failure, PANIC_HOOK, PanicHook, SpawnError, Task, Unstarted};

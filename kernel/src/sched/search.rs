@@ -53,6 +53,11 @@ pub extern "C" fn carry(received: usize) -> ! {
     }
 }
 
+/// Whether this core has anything to do but run the current thread: an interrupt to serve, or a thread in any queue.
+pub fn is_wanted_elsewhere(section: &arch::Section) -> bool {
+    cpu::checkpoint_is_due() || Carrier::get(section).has_work() || survey() == Backlog::Surplus
+}
+
 /// Serves interrupts, and picks from this carrier's own queues.
 fn look_at_home(carrier: Carrier) -> Option<Runnable> {
     if cpu::checkpoint_is_due() {

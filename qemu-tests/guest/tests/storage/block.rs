@@ -123,14 +123,16 @@ fn stack_buffers_are_safe_under_freezing_and_interruption() {
     }
 }
 
-/// Nothing else interrupts this machine, so one lost interrupt is a hang.
+/// Nothing else interrupts this machine, so one lost interrupt is a hang. A quick read may be over before its
+/// thread parks, but a flush always waits for the interrupt.
 #[hata::test(timeout = 300)]
 fn no_interrupt_is_lost_when_idle() -> io::Result<()> {
     let (mut rng, mut block) = (Rng::with_seed(2), [0; 512]);
-    for _ in 0..scale(1500, 140_000) {
+    for _ in 0..scale(400, 100_000) {
         let offset = rng.u64(..HALF / 512) * 512;
         raw().read_exact_at(&mut block, offset)?;
         assert!(is_block(&block, offset));
+        raw().flush()?;
         let resume = Instant::now() + Duration::from_nanos(rng.u64(..30_000));
         while Instant::now() < resume {
             spin_loop();

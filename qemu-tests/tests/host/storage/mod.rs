@@ -3,6 +3,8 @@
 mod crash;
 mod folder;
 mod guest;
+mod httpd;
+mod kv;
 mod volume;
 #[path = "../../../guest/src/workload.rs"]
 #[expect(dead_code, reason = "only the guest performs the steps")]
