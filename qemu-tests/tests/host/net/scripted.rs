@@ -260,7 +260,7 @@ fn at_the_limits_of_arp_and_of_buffers_old_connections_go_on() -> Result<()> {
     let mut peer = Peer::boot(machine().smp(1).memory(Memory::MINIMUM), VIRTIO)?;
     let stranger = |index| arp_frame(ArpOperation::Request, Ipv4Addr::from_bits(HOST.to_bits() + 1000 + index));
     (0..2000).try_for_each(|index| peer.send_frame(&stranger(index)))?;
-    assert_eq!(peer.counter("neighbours")?, 512 + 1);
+    assert_eq!(peer.counter("neighbours")?, 512);
 
     // An echo that is never acknowledged keeps its buffers.
     let (mut old, mut hoard) = (peer.open(1, ECHO, b"")?, Vec::new());
