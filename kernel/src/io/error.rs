@@ -6,6 +6,7 @@ use core::{error, fmt};
 use hata_drivers::virtio;
 
 use crate::sched::{SpawnError, WaitError};
+use crate::scope::ScopeError;
 use crate::thread::Interrupted;
 
 /// The result of an I/O call.
@@ -161,6 +162,18 @@ impl From<WaitError> for Error {
         match error {
             WaitError::Interrupted => ErrorKind::Cancelled.into(),
             WaitError::TimedOut => ErrorKind::TimedOut.into(),
+        }
+    }
+}
+
+impl From<ScopeError<Error>> for Error {
+    fn from(error: ScopeError<Error>) -> Self {
+        match error {
+            ScopeError::Failed(error) => error,
+            ScopeError::Panicked(panic) => Self::other(alloc::format!("{panic}")),
+            ScopeError::Refused(refusal) => refusal.into(),
+            ScopeError::TimedOut => ErrorKind::TimedOut.into(),
+            ScopeError::Interrupted | ScopeError::Cancelled => ErrorKind::Cancelled.into(),
         }
     }
 }

@@ -77,6 +77,19 @@ impl<P: Policy> TaskScope<P> {
     ///
     /// The scope is cancelled if `body` fails or panics, or if this thread is interrupted while it waits. A stack
     /// overflow in a subtask stops this thread too, as in [`thread::scope`].
+    ///
+    /// A subtask cannot borrow what dies before the scope ends, nor leave the scope:
+    ///
+    /// ```compile_fail,E0373
+    /// let _ = hata::scope::TaskScope::all().run(|scope| {
+    ///     let short_lived = 1;
+    ///     scope.fork(|| Ok::<_, ()>(short_lived + 1)).join()
+    /// });
+    /// ```
+    ///
+    /// ```compile_fail
+    /// let escaped = hata::scope::TaskScope::all().run(|scope| Ok(scope.fork(|| Ok::<_, ()>(1))));
+    /// ```
     #[track_caller]
     pub fn run<'env, R>(
         self,

@@ -112,6 +112,15 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
 }
 
 /// Proof that this thread holds a [`Mutex`], and the way to its value. Dropping it unlocks.
+///
+/// It stays with the thread that locked:
+///
+/// ```compile_fail,E0277
+/// static COUNT: hata::sync::Mutex<u32> = hata::sync::Mutex::new(0);
+///
+/// let guard = COUNT.lock();
+/// hata::thread::spawn(move || drop(guard));
+/// ```
 #[must_use = "the mutex is unlocked as soon as the guard is dropped"]
 pub struct MutexGuard<'a, T: ?Sized> {
     /// `None` while a condition variable has released the lock, and for good if that wait panicked.

@@ -24,7 +24,7 @@ const MAX_LOSSES: u8 = 2;
 /// How often a thread looks at a taken lock again before it parks. Most locks are held for less time than a park takes.
 const SPINS: u32 = 2;
 
-pub(super) struct RawMutex {
+pub(crate) struct RawMutex {
     word: AtomicU64,
     /// Guards whether the first waiter is owed a hand-off.
     queue: Monitor<bool>,

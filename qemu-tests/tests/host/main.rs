@@ -10,3 +10,4 @@ mod harness;
 mod machines;
 mod own_crate;
 mod setup;
+mod thread_examples;

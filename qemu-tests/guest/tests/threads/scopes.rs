@@ -1,23 +1,18 @@
-//! `thread::scope`, `TaskScope` and `Executor`.
+//! `thread::scope` and `TaskScope`.
 
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::ops::ControlFlow;
 
 use guest_tests::scale;
-use hata::scope::{Executor, Judge, Outcome, Policy, ScopeError, TaskError, TaskScope, TaskState};
+use hata::scope::{Executor, Judge, Outcome, Policy, ScopeError, TaskScope};
 use hata::sync::atomic::Ordering::Relaxed;
 use hata::sync::atomic::{AtomicBool, AtomicUsize};
-use hata::sync::{Arc, Latch, WaitError};
-use hata::thread::{self, Builder, Interrupted};
+use hata::sync::{Arc, Latch};
+use hata::thread::{self, Builder};
+use hata::{diag, io};
 
 use crate::support::*;
-
-type Failure = &'static str;
-
-fn until_cancelled() -> Result<u32, Failure> {
-    thread::sleep(HOUR).map(|()| 0).map_err(|Interrupted| "cancelled")
-}
 
 /// Counts itself while it lives, and takes its time to go.
 struct Alive<'a>(&'a AtomicUsize);
@@ -172,6 +167,50 @@ fn a_deadline_cancels_the_scope_whatever_its_owner_is_doing() {
 }
 
 #[hata::test]
+fn subtasks_come_from_the_factory_and_a_refusal_is_a_failure() {
+    let name_from = |factory| -> io::Result<String> {
+        let name = || Ok::<_, io::Error>(thread::current().name().unwrap().to_string());
+        Ok(TaskScope::all().factory(factory).run(|scope| scope.fork(name).join())?)
+    };
+    assert_eq!(name_from(Builder::new().numbered("part-", 1)).unwrap(), "part-1");
+    assert!(name_from(Builder::new().core(usize::MAX)).unwrap_err().to_string().contains("no such core"));
+}
+
+#[hata::test]
+fn cancelling_a_deep_tree_of_scopes_takes_little_stack() {
+    fn descend(depth: usize, bottom: &Latch) -> Result<u32, Failure> {
+        if depth > 0 {
+            return elsewhere(|| descend(depth - 1, bottom));
+        }
+        bottom.count_down();
+        until_cancelled()
+    }
+    let bottom = Arc::new(Latch::new(1));
+    let (executor, reached) = (Executor::new(), bottom.clone());
+    let top = executor.submit(move || descend(scale(1_000, 100_000), &reached));
+    bottom.wait().unwrap();
+    assert!(Builder::new().stack_size(0).spawn(move || top.cancel()).unwrap().join().unwrap());
+    assert_eq!(executor.wait_timeout(HOUR), Ok(()));
+}
+
+#[hata::test]
+fn scopes_and_locals_give_all_their_memory_back() {
+    hata::thread_local!(static BUFFER: [u8; 200] = [0; 200]);
+    let churn = |rounds| {
+        for _ in 0..rounds {
+            let subtask = || Ok::<_, ()>(elsewhere(|| BUFFER.with(|buffer| buffer.len())));
+            assert!(TaskScope::all().timeout(HOUR).run(|scope| scope.fork(subtask).join()).is_ok());
+        }
+    };
+    let used = || diag::memory().total_bytes - diag::memory().free_bytes - diag::stacks().resident_bytes;
+    churn(100);
+    let before = used();
+    churn(scale(5_000, 100_000));
+    // Less than one small block for each round.
+    until(|| used() < before + 300_000);
+}
+
+#[hata::test]
 fn interrupting_the_owner_cancels_the_scope() {
     let at_join = interrupting(|| TaskScope::all().run(|scope| scope.fork(until_cancelled).join()));
     let at_end = interrupting(|| TaskScope::all().run(|scope| Ok(scope.fork(until_cancelled).is_finished())));
@@ -222,45 +261,4 @@ fn forks_that_race_a_failure_leave_no_child_behind() {
         assert!(matches!(outcome, Err(ScopeError::Failed("failed"))), "{outcome:?}");
         assert_eq!(alive.load(Relaxed), 0);
     }
-}
-
-#[hata::test]
-fn dropping_an_executor_waits_for_its_tasks() {
-    static DONE: AtomicUsize = AtomicUsize::new(0);
-    let executor = Executor::with_factory(Builder::new().numbered("task-", 5));
-    assert_eq!(executor.submit(|| thread::current().name().unwrap().to_string()).join().unwrap(), "task-5");
-    (0..100).for_each(|_| drop(executor.submit(|| thread::sleep(SHORT).map(|()| DONE.fetch_add(1, Relaxed)))));
-    drop(executor);
-    assert_eq!(DONE.load(Relaxed), 100);
-}
-
-#[hata::test]
-fn a_task_reports_its_state_and_can_be_cancelled_only_while_it_runs() {
-    let executor = Executor::new();
-    let (mut good, mut bad) = (executor.submit(|| 1), executor.submit(|| panic!("on purpose")));
-    let mut slow = executor.submit(|| elsewhere(until_cancelled));
-    assert_eq!((good.wait(), bad.wait(), slow.wait_timeout(SHORT)), (Ok(()), Ok(()), Err(WaitError::TimedOut)));
-    assert_eq!((slow.state(), executor.wait_timeout(SHORT)), (TaskState::Running, Err(WaitError::TimedOut)));
-    assert_eq!([good.cancel(), bad.cancel(), slow.cancel(), slow.cancel()], [false, false, true, false]);
-    assert_eq!([good.state(), bad.state()], [TaskState::Succeeded, TaskState::Failed]);
-    assert_eq!(slow.state(), TaskState::Cancelled);
-    assert!(matches!((good.join(), bad.join()), (Ok(1), Err(TaskError::Failed(_)))));
-    assert!(matches!(slow.join(), Err(TaskError::Cancelled)));
-}
-
-#[hata::test]
-fn an_interrupt_while_an_executor_is_dropped_cancels_its_tasks() {
-    let executor = Executor::new();
-    let task = executor.submit(until_cancelled);
-    assert!(interrupting(|| (drop(executor), thread::interrupted()).1));
-    assert_eq!(task.state(), TaskState::Cancelled);
-}
-
-#[hata::test]
-fn a_task_may_drop_its_own_executor() {
-    let executor = Arc::new(Executor::new());
-    let last = executor.clone();
-    let task = executor.submit(move || until(|| Arc::strong_count(&last) == 1));
-    drop(executor);
-    assert!(task.join().is_ok());
 }

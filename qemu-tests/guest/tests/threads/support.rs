@@ -11,6 +11,12 @@ pub const SHORT: Duration = Duration::from_millis(1);
 /// For a wait that something else must end. If nothing does, the test times out.
 pub const HOUR: Duration = Duration::from_secs(3600);
 
+pub type Failure = &'static str;
+
+pub fn until_cancelled() -> Result<u32, Failure> {
+    thread::sleep(HOUR).map(|()| 0).map_err(|_| "cancelled")
+}
+
 pub fn until(mut condition: impl FnMut() -> bool) {
     while !condition() {
         thread::yield_now();
