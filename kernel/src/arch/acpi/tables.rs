@@ -1,4 +1,4 @@
-//! What the firmware's ACPI tables say about the machine.
+//! Reading the tables.
 
 use alloc::vec::Vec;
 use core::ptr::NonNull;
@@ -7,36 +7,14 @@ use acpi::address::AddressSpace;
 use acpi::sdt::fadt::Fadt;
 use acpi::sdt::madt::{Madt, MadtEntry};
 use acpi::{AcpiTables, Handler, PciAddress, PhysicalMapping};
-use spin::Once;
 
-use super::fatal;
+use super::{PLATFORM, Platform, Wire};
+use crate::arch::fatal;
 
 // Flags of MADT entries (ACPI 6.5, tables 5.23 and 5.26).
 const PROCESSOR_ENABLED: u32 = 1;
 const POLARITY_LOW: u16 = 0b0011;
 const TRIGGER_LEVEL: u16 = 0b1100;
-
-/// An input of the I/O APICs.
-#[derive(Clone, Copy)]
-pub struct Wire {
-    pub gsi: u32,
-    pub level: bool,
-    pub active_low: bool,
-}
-
-/// The parts of the machine that have no fixed address.
-pub struct Platform {
-    pub local_apic: u64,
-    /// The APIC id of every core.
-    pub cores: Vec<u32>,
-    /// Each I/O APIC's address and first input.
-    pub io_apics: Vec<(u64, u32)>,
-    /// The port of the power-management timer.
-    pub pm_timer: u16,
-    isa_overrides: Vec<(u8, Wire)>,
-}
-
-static PLATFORM: Once<Platform> = Once::new();
 
 /// Reads the tables. `map` makes physical memory readable.
 ///
@@ -80,19 +58,6 @@ pub unsafe fn discover(rsdp: u64, map: fn(u64, usize) -> NonNull<u8>) -> &'stati
         }
     }
     PLATFORM.call_once(|| platform)
-}
-
-/// The wire of an ISA interrupt.
-pub fn isa_wire(irq: u8) -> Wire {
-    let overridden = PLATFORM.wait().isa_overrides.iter().find(|(source, _)| *source == irq);
-    overridden.map_or(Wire { gsi: irq.into(), level: false, active_low: false }, |&(_, wire)| wire)
-}
-
-/// The wire of a PCI interrupt. Those below 16 share the ISA inputs, whose polarity the firmware states. Without AML the
-/// others are taken to be as on QEMU's q35, active high.
-pub fn pci_wire(gsi: u32) -> Wire {
-    let overridden = PLATFORM.wait().isa_overrides.iter().find(|(_, wire)| wire.gsi == gsi);
-    Wire { gsi, level: true, active_low: overridden.is_some_and(|(_, wire)| wire.active_low) }
 }
 
 #[derive(Clone)]
