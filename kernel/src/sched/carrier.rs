@@ -268,11 +268,19 @@ impl<'a> Carrier<'a> {
 
     /// Starts a time slice. An idle carrier has no need to: it starts one when it mounts a thread and others wait.
     #[cold]
-    pub fn start_slice(self) {
+    fn start_slice(self) {
         let end = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
         self.local().slice_end.set(Some(end));
         self.local().new_turn.set(false);
         self.wake_by(end);
+    }
+
+    /// Starts a time slice if none runs, and a thread is waiting.
+    #[inline]
+    pub fn start_slice_if_contended(self) {
+        if self.local().slice_end.get().is_none() && self.has_work() {
+            self.start_slice();
+        }
     }
 
     /// Has the timer fire no later than `deadline`.
@@ -308,7 +316,7 @@ impl<'a> Carrier<'a> {
 
     /// Moves up to `most` threads from the shared queue to the back of this one: no more than its share, or than fit.
     pub fn refill(self, most: usize) {
-        if overflow_len() == 0 {
+        if most == 0 || overflow_len() == 0 {
             return;
         }
         let mut overflow = OVERFLOW.lock();
@@ -355,25 +363,30 @@ impl<'a> Carrier<'a> {
 
     #[inline(never)]
     fn pick_slowly(self) -> Option<Runnable> {
+        if freezes_eagerly() && arch::on_thread_stack() && self.needs_attention() {
+            return None;
+        }
         let picks = self.local().picks.get().checked_sub(1).unwrap_or(FAIRNESS);
         self.local().picks.set(picks);
+        let is_fair = picks == FAIRNESS;
         if !self.needs_attention() {
-            self.pick_oldest()
-        } else if freezes_eagerly() && arch::on_thread_stack() {
-            None
+            self.pick_unbound(is_fair)
         } else if self.is_retired() {
             self.give_away();
             self.pick_bound()
         } else if picks.is_multiple_of(2) {
-            self.pick_bound().or_else(|| self.pick_oldest())
+            self.pick_bound().or_else(|| self.pick_unbound(is_fair))
         } else {
-            self.pick_oldest().or_else(|| self.pick_bound())
+            self.pick_unbound(is_fair).or_else(|| self.pick_bound())
         }
     }
 
-    fn pick_oldest(self) -> Option<Runnable> {
+    fn pick_unbound(self, is_fair: bool) -> Option<Runnable> {
+        if !is_fair && let Some(next) = self.queue().take_next() {
+            return Some(dequeued(next));
+        }
         let oldest = self.pop();
-        self.refill(if oldest.is_some() { 1 } else { CELLS / 2 });
+        self.refill(if oldest.is_some() { is_fair.into() } else { CELLS / 2 });
         oldest.or_else(|| self.pop()).or_else(|| self.queue().take_next().map(dequeued))
     }
 

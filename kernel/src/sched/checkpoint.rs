@@ -29,8 +29,11 @@ pub fn serve(carrier: Carrier) -> Served {
     let fired = cpu::take_fired();
     let mut served = Served { woke: line::dispatch(fired), slice_is_over: false };
     let local = carrier.local();
-    if fired & 1 << KICK != 0 && local.slice_end.get().is_none_or(|end| end == NEVER) && carrier.has_work() {
-        carrier.start_slice();
+    if fired & 1 << KICK != 0 {
+        // The kick may have brought work, or a shorter time slice.
+        let longest = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
+        local.slice_end.update(|end| end.filter(|&end| end <= longest));
+        carrier.start_slice_if_contended();
     }
     let now = (fired & 1 << TIMER != 0).then(clock::now);
     let sweep = stack::tend(carrier.section, now);

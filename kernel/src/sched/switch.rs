@@ -123,9 +123,7 @@ pub fn mount(kernel: &KernelStack, thread: Runnable) {
     };
     stack.mount(kernel);
     let target = if own.is_some() { resume(carrier, thread, stack) } else { start(carrier, thread, stack) };
-    if carrier.local().slice_end.get().is_none() && carrier.has_work() {
-        carrier.start_slice();
-    }
+    carrier.start_slice_if_contended();
     // SAFETY: nothing on the carrier's stack needs dropping.
     unsafe { context::jump(target, NOTHING) }
 }

@@ -26,6 +26,8 @@ const OLD_AGE: u8 = 2;
 const MIN_PERIOD_NANOS: u64 = 1_000_000;
 /// How long a caller that wants the memory now waits for other cores to flush.
 const FLUSH_PATIENCE_NANOS: u64 = 200_000;
+/// How long one that is out of memory waits for them to free theirs.
+const RECLAIM_PATIENCE_NANOS: u64 = 100_000_000;
 
 /// The pages that a core keeps resident, unless the budget is set or thaws recur.
 const BASE_BUDGET: usize = 2 * BATCH;
@@ -287,6 +289,7 @@ impl Keeper {
         self.collect(kernel);
         if self.unswept == 0 && now >= self.next_sweep {
             self.unswept = self.resident.len;
+            self.shed_spare_tables(kernel, self.supplies.spare.len() / 2);
             self.next_sweep = now.saturating_add((POLICY.delay_nanos.load(Relaxed) / 2).max(MIN_PERIOD_NANOS));
             self.earned_budget -= self.earned_budget.saturating_sub(self.resident_pages()).div_ceil(SPARED as usize);
         }
@@ -323,11 +326,17 @@ impl Keeper {
         });
     }
 
+    /// Works on a request to reclaim, which stands until the flush that it needs has come.
     fn give_up_memory(&mut self, kernel: &KernelStack) {
-        self.freeze_idle(kernel);
+        if self.hidden.len == 0 {
+            self.freeze_idle(kernel);
+        }
         self.flush(kernel);
         self.shed_spare_tables(kernel, 0);
         frames::empty_cache(kernel);
+        if self.hidden.len == 0 {
+            LEDGERS.get(kernel).reclaim.store(false, Relaxed);
+        }
     }
 }
 
@@ -345,7 +354,6 @@ fn is_stale(stack: &Stack, tenancy: Tenancy) -> bool {
 pub fn tend(section: &Section, now: Option<u64>) -> Option<u64> {
     tlb::catch_up(section);
     if LEDGERS.get(section).reclaim.load(Relaxed) {
-        LEDGERS.get(section).reclaim.store(false, Relaxed);
         section.on_kernel_stack(|kernel| Keeper::get(kernel).give_up_memory(kernel));
     }
     now.map(|now| section.on_kernel_stack(move |kernel| Keeper::get(kernel).sweep(kernel, now)))
@@ -370,11 +378,14 @@ fn ask_to_reclaim(section: &Section, core: usize) {
     }
 }
 
-/// Frees what memory this core's stacks can spare, and asks the other cores to do the same.
+/// Has every core free what memory its stacks can spare, and waits a while for that.
 #[cold]
 pub fn reclaim(kernel: &KernelStack) {
-    (0..arch::core_count()).filter(|&core| core != arch::core_id()).for_each(|core| ask_to_reclaim(kernel, core));
-    Keeper::get(kernel).give_up_memory(kernel);
+    (0..arch::core_count()).for_each(|core| ask_to_reclaim(kernel, core));
+    clock::spin_until(clock::now() + RECLAIM_PATIENCE_NANOS, || {
+        tend(kernel, None);
+        LEDGERS.iter().all(|ledger| !ledger.reclaim.load(Relaxed))
+    });
 }
 
 /// What the stacks cost, and how often they have moved.
