@@ -58,12 +58,13 @@ pub fn set_alarm(deadline: u64) {
 }
 
 /// Spins until `done` or the deadline, and says whether it is done.
+///
+/// Reading the clock already stalls the pipeline, and a `pause` would cost a trip to the hypervisor or emulator.
 pub fn spin_until(deadline: u64, mut done: impl FnMut() -> bool) -> bool {
     while !done() {
         if now() >= deadline {
             return done();
         }
-        core::hint::spin_loop();
     }
     true
 }
