@@ -132,6 +132,7 @@ impl<B: Bus> Function<B> {
     pub unsafe fn new(bus: B, address: PciAddress) -> Option<Self> {
         let header = EndpointHeader::from_header(PciHeader::new(address), bus)?;
         // Sizing moves a BAR to the top of memory for a moment, where it must not answer.
+        let decoded_ports = header.command(bus) & CommandRegister::IO_ENABLE;
         set_command(bus, address, CommandRegister::MEMORY_ENABLE | CommandRegister::IO_ENABLE, false);
         let mut bars = [None; MAX_BARS];
         let mut slots = 0..MAX_BARS;
@@ -147,7 +148,7 @@ impl<B: Bus> Function<B> {
             // Firmware gave it no place, and address 0 is RAM.
             .filter(|&(address, _)| address != 0);
         }
-        let on = CommandRegister::MEMORY_ENABLE | CommandRegister::BUS_MASTER_ENABLE;
+        let on = decoded_ports | CommandRegister::MEMORY_ENABLE | CommandRegister::BUS_MASTER_ENABLE;
         set_command(bus, address, on | CommandRegister::INTERRUPT_DISABLE, true);
         Some(Self { bus, header, bars, mapped: [None; MAX_BARS] })
     }

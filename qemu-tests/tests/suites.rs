@@ -21,10 +21,17 @@ const ROWS: &[Row] = &[
     Row::new("threads", "debug", |_| Ok(machine())).unoptimised().only(&["stack"]),
     Row::new("storage", "smp1", |dir| with_disks(machine().smp(1).memory(Memory::mib(64)), dir, "")),
     Row::new("storage", "freeze", |dir| with_disks(machine().args(["hata.freeze_delay=0"]), dir, "")),
-    Row::new("storage", "4k-sectors", |dir| with_disks(machine(), dir, LARGE_SECTORS)).only(DISK_BASICS),
-    Row::new("storage", "shared-line", |dir| with_disks(machine(), dir, ",vectors=0")).only(&["block"]),
-    Row::new("storage", "pc", |dir| with_disks(machine().qemu_args(["-machine", "pc"]), dir, ",vectors=0"))
+    Row::new("storage", "4k-sectors", |dir| with_disks(machine().memory(Memory::gib(4)), dir, LARGE_SECTORS))
         .only(DISK_BASICS),
+    Row::new("storage", "shared-line", |dir| with_disks(machine(), dir, ",vectors=0")).only(&[
+        "block::no_interrupt",
+        "block::two",
+        "block::writes",
+    ]),
+    Row::new("storage", "pc", |dir| {
+        with_disks(machine().memory(Memory::gib(8)).qemu_args(["-machine", "pc"]), dir, ",vectors=0")
+    })
+    .only(DISK_BASICS),
     Row::new("net", "smp2", |_| Ok(machine())),
     Row::new("net", "freeze", |_| Ok(machine().args(["hata.freeze_delay=0"]))).only(&["tcp", "waiting"]),
     Row::new("docs", "smp2", |empty| Ok(machine().disk(empty))),

@@ -1,7 +1,7 @@
 use hata::block::Disk;
 use hata::io::{self, ErrorKind};
 use hata::panic::catch_unwind;
-use hata::pci::{self, Device};
+use hata::pci::{self, Device, DmaBuffer};
 use hata::sync::WaitError;
 use hata::thread;
 use hata::time::Duration;
@@ -20,6 +20,24 @@ fn a_device_has_one_driver() -> io::Result<()> {
     assert_eq!(kind(Device::claim(disk)), ErrorKind::ResourceBusy);
     assert_eq!(kind(Device::claim(&pci::Identity { device: 1, ..*disk })), ErrorKind::NotFound);
     assert_eq!(kind(Device::find(0xdead, 0xbeef)), ErrorKind::NotFound);
+    Ok(())
+}
+
+/// So the disk tests on the large machines give their devices addresses that need 64 bits.
+#[hata::test]
+fn dma_memory_is_zeroed_and_runs_come_from_the_top_of_ram() -> io::Result<()> {
+    const HIGH: u64 = 4 << 30;
+    for len in [0, 1, 100_000] {
+        let mut buffer = DmaBuffer::new(len)?;
+        assert!(buffer.len() == len && buffer.iter().all(|&byte| byte == 0) && buffer.physical() % 4096 == 0);
+        if len > 4096 {
+            assert_eq!(buffer.physical() >= HIGH, hata::diag::memory().total_bytes as u64 > HIGH / 4 * 3);
+        }
+        buffer.fill(1);
+    }
+    for len in [1 << 40, usize::MAX] {
+        assert_eq!(kind(DmaBuffer::new(len)), ErrorKind::OutOfMemory);
+    }
     Ok(())
 }
 

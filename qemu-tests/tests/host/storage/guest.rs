@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use qemu_tests::*;
 
-use super::{Tree, assert_same, copy_in, extract, fsck, mkfs, with_drive, workload};
+use super::{Tree, assert_same, copy_in, extract, fsck, mkfs, noise, with_drive, workload};
 
 fn boot(machine: Machine, commands: &[&str]) -> Result<Guest> {
     machine.nic(Nic::None).args(["script"]).args(commands.iter().copied()).boot(&example("disk")?)
@@ -28,8 +28,7 @@ fn a_random_workload_from_200_threads_matches_the_model() -> Result<()> {
     let (dir, count) = (tempfile::tempdir()?, scale(12, 200));
     let image = mkfs(dir.path(), 80_000, "-F 32")?;
     // A cache of 4 MiB, and so a dirty limit of 1 MiB, keeps eviction and write-back busy.
-    let machine =
-        machine().memory(Memory::mib(scale(64, 512))).disk(&image).timeout(std::time::Duration::from_secs(600));
+    let machine = machine().memory(Memory::mib(scale(64, 512))).disk(&image).timeout(Duration::from_secs(600));
     machine
         .args(["workload".into(), THREADS.to_string(), count.to_string()])
         .boot(&example("disk")?)?
@@ -63,7 +62,7 @@ fn a_change_reaches_the_disk_by_itself() -> Result<()> {
     let mut guest = boot(machine().disk(&image), &["write unsynced", "wait"])?;
     guest.wait_for("write unsynced: ok")?;
     let arrived = (0..600).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(100));
         extract(&image).is_ok_and(|tree| tree == only("unsynced"))
     });
     assert!(arrived);
@@ -162,6 +161,42 @@ fn each_core_gets_a_queue_and_the_clock_is_the_hosts() -> Result<()> {
     let seconds: u64 = output.split_whitespace().last().unwrap().parse()?;
     assert!((before - 2..=now()?).contains(&seconds), "{seconds} is not near {before}");
     Ok(())
+}
+
+#[test]
+fn a_disk_and_a_card_on_one_interrupt_line_both_keep_working() -> Result<()> {
+    const BLOCKS: usize = 300;
+    let dir = tempfile::tempdir()?;
+    let (image, bytes) = (dir.path().join("disk.img"), noise(&mut fastrand::Rng::with_seed(7), BLOCKS * 4096));
+    fs::write(&image, &bytes)?;
+    // The card is in slot 1, and slots that are four apart have the same line. With vectors, MSI-X takes its place.
+    for (nic, vectors) in [(Nic::E1000, 0), (Nic::Virtio, 0), (Nic::Virtio, 4)] {
+        let drive = format!("if=none,id=disk,format=raw,file.filename={}", image.display());
+        let disk = format!("virtio-blk-pci,drive=disk,addr=5,vectors={vectors}");
+        let machine = machine().nic(nic).forward(Forward::tcp(80)).qemu_args(["-drive", &drive, "-device", &disk]);
+        let machine = machine.qemu_args(["-global", &format!("virtio-net-pci.vectors={vectors}")]);
+        let mut guest = machine.args(["100"]).boot(&example("demo")?)?;
+        guest.wait_for("listening")?;
+        let (out, blocks) = (tempfile::tempdir()?, format!("http://{}/block/[0-{}]", guest.address(80)?, BLOCKS - 1));
+        let options = ["-sSf", "-m", "60", "--noproxy", "*", "--parallel", "--parallel-max", "16", "-o", "#1", &blocks];
+        output_of(tool("curl", "curl")?.args(options).current_dir(out.path()))?;
+        for (number, block) in bytes.chunks(4096).enumerate() {
+            assert!(fs::read(out.path().join(number.to_string()))? == block, "block {number} differs on {nic:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "takes the minute that the driver waits"]
+fn a_silent_disk_times_out() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    // After one block, this limit holds the next back for an hour.
+    let drive = format!("throttling.bps-read=1,file.filename={}", mkfs(dir.path(), 2048, "")?.display());
+    let machine = with_drive(machine().smp(1).timeout(Duration::from_secs(120)), &drive);
+    let mut guest = boot(machine, &["raw-read 0", "raw-read 4096", "raw-flush"])?;
+    guest.wait_for("TimedOut")?;
+    guest.wait_for("raw-flush: the disk has not answered").map(drop)
 }
 
 #[test]
