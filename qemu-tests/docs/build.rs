@@ -9,21 +9,33 @@ const FENCE: &str = "```";
 const MAIN: &str = "#[hata::main]";
 
 fn main() -> io::Result<()> {
-    let checkout = Path::new("../..");
+    let (checkout, out) = (Path::new("../.."), PathBuf::from(env::var_os("OUT_DIR").unwrap()));
+    let with_failures = env::var_os("CARGO_FEATURE_COMPILE_FAIL").is_some();
     let mut modules = String::new();
     for source in SOURCES.map(|source| checkout.join(source)) {
         println!("cargo::rerun-if-changed={}", source.display());
         for file in files_in(source)? {
             let name = file.strip_prefix(checkout).unwrap().to_string_lossy().to_ascii_lowercase();
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            let is_rust = file.extension().is_some_and(|extension| extension == "rs");
-            if is_rust || name.ends_with("_md") {
-                modules.extend(blocks(&fs::read_to_string(&file)?, is_rust).iter().filter_map(|b| b.module(&name)));
+            if !name.ends_with("_rs") && !name.ends_with("_md") {
+                continue;
+            }
+            for block in blocks(&fs::read_to_string(&file)?, name.ends_with("_rs")) {
+                let name = format!("{name}_{}", block.line);
+                let must_fail = block.says("compile_fail");
+                if !block.is_rust() || (must_fail && !with_failures) {
+                    continue;
+                }
+                // Each block has a file, so that an error's location says where it came from and what was expected.
+                let expected = if must_fail { block.error_code().unwrap_or("any") } else { "none" };
+                let path = out.join(format!("{name}.{expected}.rs"));
+                fs::write(&path, block.items())?;
+                modules += &format!("#[allow(unused, clippy::all)] #[path = {path:?}] mod {name};\n");
             }
         }
     }
     assert!(!modules.is_empty(), "the documentation has no programs");
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join("programs.rs"), modules)
+    fs::write(out.join("programs.rs"), modules)
 }
 
 fn files_in(path: PathBuf) -> io::Result<Vec<PathBuf>> {
@@ -75,24 +87,32 @@ fn shown_to_compiler(line: &str) -> &str {
 }
 
 impl Block {
-    fn module(&self, file: &str) -> Option<String> {
-        if !self.words.iter().all(|word| ["rust", "no_run", "should_panic"].contains(&word.as_str())) {
-            return None;
-        }
-        let says = |word| self.words.iter().any(|said| said == word);
-        let test = match (says("no_run"), says("should_panic")) {
+    fn says(&self, word: &str) -> bool {
+        self.words.iter().any(|said| said == word)
+    }
+
+    fn error_code(&self) -> Option<&str> {
+        self.words.iter().map(String::as_str).find(|word| word.starts_with("E0"))
+    }
+
+    fn is_rust(&self) -> bool {
+        let known = ["rust", "no_run", "should_panic", "compile_fail", self.error_code().unwrap_or_default()];
+        self.words.iter().all(|word| known.contains(&word.as_str()))
+    }
+
+    fn items(&self) -> String {
+        let test = match (self.says("no_run"), self.says("should_panic")) {
             (true, _) => "",
             (false, true) => "#[hata::test(alone)] #[should_panic]",
             (false, false) => "#[hata::test(alone)]",
         };
         let code = &self.code;
-        let body = if code.contains(MAIN) || code.contains("#[hata::test") {
+        if code.contains(MAIN) || code.contains("#[hata::test") {
             code.replace(MAIN, test)
         } else if code.trim_end().ends_with("(())") {
             format!("{test} fn main() -> Result<(), impl core::fmt::Debug> {{\n{code}}}")
         } else {
             format!("{test} fn main() {{\n{code}}}")
-        };
-        Some(format!("#[allow(unused, clippy::all)]\nmod {file}_{} {{\n{body}\n}}\n", self.line))
+        }
     }
 }

@@ -6,6 +6,7 @@ mod net;
 mod storage;
 
 mod command;
+mod documentation;
 mod harness;
 mod machines;
 mod own_crate;
