@@ -137,10 +137,10 @@ impl Project {
         cargo.args(["-Zjson-target-spec", "-Zprofile-rustflags", "--target"]).arg(target);
         cargo.arg("--target-dir").arg(self.target_dir());
 
-        let own = self.metadata.packages.iter().filter(|package| !KERNEL_PACKAGES.contains(&package.name.as_str()));
-        let names: Vec<_> = own.clone().map(|package| package.name.as_str()).collect();
-        let mut settings = UserProfiles::read(self.metadata.workspace_root.as_ref(), &self.dir).defaults(&names);
-        for Package { name, .. } in own.filter(|package| is_guest(package)) {
+        let names = self.metadata.packages.iter().map(|package| package.name.as_str());
+        let own: Vec<_> = names.filter(|name| !KERNEL_PACKAGES.contains(name)).collect();
+        let mut settings = UserProfiles::read(self.metadata.workspace_root.as_ref(), &self.dir).defaults(&own);
+        for Package { name, .. } in self.metadata.packages.iter().filter(|package| is_guest(package)) {
             let flags = |profile| format!("profile.{profile}.package.{name}.rustflags={TEST_FLAGS}");
             settings.extend(["dev", "release"].map(flags));
         }

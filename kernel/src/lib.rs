@@ -27,6 +27,9 @@
 #![deny(unsafe_code)]
 
 extern crate alloc;
+// `--all-targets` also checks this crate as a test, whose runner `cargo hata` names by this path.
+#[cfg(test)]
+extern crate self as hata;
 #[cfg(not(target_os = "none"))]
 extern crate std;
 
