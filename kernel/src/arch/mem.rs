@@ -11,6 +11,34 @@ use core::mem::MaybeUninit;
 type Block = [__m128i; 2];
 const BLOCK: usize = size_of::<Block>();
 
+/// The blocks that a long copy moves in one turn.
+const RUN: usize = 8;
+
+/// Copies `RUN` blocks, lowest byte first. Whole words are four times as fast as vectors under emulation, and on a real
+/// CPU still a word each cycle. It is assembly because the optimiser would join the words into vectors.
+///
+/// # Safety
+/// That many bytes are readable at `from`, and writable at `to`.
+#[inline(always)]
+unsafe fn copy_run(to: *mut u8, from: *const u8) {
+    // SAFETY: by the contract.
+    unsafe {
+        asm!(
+            ".set .Lat, 0",
+            ".rept {words}",
+            "mov {word}, [{from} + .Lat]",
+            "mov [{to} + .Lat], {word}",
+            ".set .Lat, .Lat + 8",
+            ".endr",
+            words = const RUN * BLOCK / size_of::<u64>(),
+            word = out(reg) _,
+            from = in(reg) from,
+            to = in(reg) to,
+            options(nostack, preserves_flags),
+        )
+    }
+}
+
 /// Keeps the optimiser from turning a loop back into a call of the function that it is in.
 #[inline(always)]
 fn opaque() {
@@ -55,6 +83,10 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mu
                     let blocks = (length - 1) / BLOCK;
                     let forwards = to.addr().wrapping_sub(from.addr()) >= length;
                     let mut block = 1;
+                    while forwards && block + RUN <= blocks {
+                        copy_run(to.add(block * BLOCK), from.add(block * BLOCK));
+                        block += RUN;
+                    }
                     while block < blocks {
                         copy(if forwards { block } else { blocks - block } * BLOCK);
                         block += 1;

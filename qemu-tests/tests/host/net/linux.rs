@@ -249,6 +249,7 @@ fn idle_connections_cost_little() -> Result<()> {
             (ECHO..).take(ECHO_PORTS).map(|port| hold_idle(port, idle / ECHO_PORTS)).collect::<Result<Vec<_>>>()?;
         eventually("every connection has frozen", || Ok(count("buffer_bytes")? == 0))?;
         assert_eq!(count("connections")?, idle + 1);
+        println!("{}", order("stats")?);
         let (bytes, interrupts) = (free.saturating_sub(count("free_bytes")?) / idle, count("interrupts")?);
         thread::sleep(Duration::from_millis(300));
         // Linux says a few things of its own on a new link.
