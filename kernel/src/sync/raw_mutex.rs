@@ -4,16 +4,19 @@
 //!
 //! - Anyone may change zero to their own id, and the holder may change its bare id to zero. These are the fast paths.
 //! - Every other change is made under the queue's lock.
-//! - While threads are queued, either `CONTENDED` is set or a waiter has been woken and not yet run. That waiter sets
-//!   the bit again. Until it does, a running thread locks and unlocks on the fast paths, however long the queue is.
+//! - While threads are queued, either `CONTENDED` is set or a waiter has been woken and not yet run. Only that waiter
+//!   sets the bit again. Until it does, a running thread locks and unlocks on the fast paths, however many queue up.
 //! - A waiter that is woken and finds the lock taken goes back to the front of the queue. Once that has happened
 //!   [`MAX_LOSSES`] times, the next unlock hands the lock straight to it, so nobody starves. A fair lock always does.
+//!
+//! Nobody spins. A park costs about as much as a spin would, and leaves the lock's cache line with the core that is
+//! using it, where spinning would pull the line back and forth.
 
 use core::num::NonZeroU64;
 
 use super::WAITERS;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::atomic::{AtomicU64, const_fn, relax};
+use crate::atomic::{AtomicU64, const_fn};
 use crate::sched::{self, Monitor, ParkReason, ThreadId, Wait, WaitError};
 
 const FREE: u64 = 0;
@@ -21,14 +24,19 @@ const FREE: u64 = 0;
 const CONTENDED: u64 = 1;
 /// How often a woken waiter may find the lock taken before it is owed a hand-off.
 const MAX_LOSSES: u8 = 2;
-/// How often a thread looks at a taken lock again before it parks. Most locks are held for less time than a park takes.
-const SPINS: u32 = 2;
 
 pub(crate) struct RawMutex {
     word: AtomicU64,
-    /// Guards whether the first waiter is owed a hand-off.
-    queue: Monitor<bool>,
+    queue: Monitor<Front>,
     fair: bool,
+}
+
+/// What has become of the waiter at the front.
+struct Front {
+    /// It has been woken, and has not yet run.
+    is_woken: bool,
+    /// The next unlock must hand it the lock.
+    is_owed: bool,
 }
 
 #[inline(always)]
@@ -39,7 +47,7 @@ fn held_by(thread: ThreadId) -> u64 {
 impl RawMutex {
     const_fn! {
         pub fn new(fair: bool) -> Self {
-            Self { word: AtomicU64::new(FREE), queue: Monitor::new(false), fair }
+            Self { word: AtomicU64::new(FREE), queue: Monitor::new(Front { is_woken: false, is_owed: false }), fair }
         }
     }
 
@@ -105,9 +113,6 @@ impl RawMutex {
     fn wait_for_lock(&self, mut wait: Wait) -> Result<(), WaitError> {
         let me = held_by(sched::current_id());
         self.expect_other_holder();
-        if self.spin() {
-            return Ok(());
-        }
         let mut losses = 0;
         let mut queue = self.queue.lock();
         loop {
@@ -115,47 +120,33 @@ impl RawMutex {
             if word & !CONTENDED == me {
                 return Ok(()); // handed over
             }
-            let wanted = if word == FREE { me | u64::from(queue.has_waiters(WAITERS)) } else { word | CONTENDED };
+            let (holder, has_waiters) = if word == FREE { (me, queue.has_waiters(WAITERS)) } else { (word, true) };
+            let wanted = holder | u64::from(has_waiters && !queue.is_woken);
             if wanted != word && self.word.compare_exchange(word, wanted, Acquire, Relaxed).is_err() {
                 continue;
             }
             if word == FREE {
                 return Ok(());
             }
-            // `CONTENDED` is set, so leaving from here on strands nobody.
+            // The next unlock or the woken waiter will see to the queue, so leaving from here on strands nobody.
             if let Some(holder) = self.stopped_holder() {
                 drop(queue);
                 never_released_by(holder);
             }
-            *queue |= losses == MAX_LOSSES;
+            queue.is_owed |= losses == MAX_LOSSES;
             queue.wait_unless(WAITERS, wait, |_| self.stopped_holder().is_some())?;
+            queue.is_woken = false;
             losses = MAX_LOSSES.min(losses + 1);
             wait = wait.first();
         }
     }
 
-    /// Waits briefly for a holder that may be running on another core.
-    fn spin(&self) -> bool {
-        if self.fair || crate::arch::core_count() == 1 {
-            return false;
-        }
-        for _ in 0..SPINS {
-            relax();
-            match self.word.load(Relaxed) {
-                FREE if self.try_lock() => return true,
-                word if word & CONTENDED != 0 => break,
-                _ => {}
-            }
-        }
-        false
-    }
-
     #[cold]
     fn unlock_contended(&self) {
         let mut queue = self.queue.lock();
-        let hand_off = core::mem::take(&mut *queue) || self.fair;
+        let hand_off = core::mem::take(&mut queue.is_owed) || self.fair;
         let heir = queue.first_waiter(WAITERS).filter(|_| hand_off);
-        queue.wake_one(WAITERS);
+        queue.is_woken = queue.wake_one(WAITERS) && heir.is_none();
         let word = heir.map_or(FREE, |heir| held_by(heir) | u64::from(queue.has_waiters(WAITERS)));
         self.word.store(word, Release);
     }
