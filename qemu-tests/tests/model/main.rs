@@ -11,6 +11,7 @@ mod sched;
 
 mod allocators;
 mod idle_protocol;
+mod mutex;
 mod queues;
 mod stack_states;
 mod state_word;
@@ -45,6 +46,17 @@ mod memory {
     #[path = "stack/residency.rs"]
     pub mod residency;
     pub mod ring;
+}
+
+#[path = "../../../kernel/src/sync"]
+mod sync {
+    pub mod raw_mutex;
+
+    const WAITERS: usize = 0;
+
+    fn certain(outcome: Result<(), crate::sched::WaitError>) {
+        outcome.unwrap();
+    }
 }
 
 /// Tries every interleaving of `model` that needs at most `preemptions` forced switches; one more with `HATA_FULL=1`.

@@ -13,6 +13,18 @@ pub mod wait;
 #[path = "../../../kernel/src/sched/wheel.rs"]
 pub mod wheel;
 
+pub use handle::ThreadId;
+pub use monitor::Monitor;
+pub use wait::{ParkReason, Wait, WaitError};
+
+pub fn current_id() -> ThreadId {
+    ThreadId::of(block::Block::current())
+}
+
+pub fn stopped(_: ThreadId) -> Option<String> {
+    None
+}
+
 pub fn take_interrupt() -> bool {
     block::Block::current().state.take_interrupt()
 }
@@ -135,13 +147,24 @@ mod carrier {
 }
 
 mod handle {
+    use std::num::NonZeroU64;
+
     use super::block::Block;
 
-    pub struct ThreadId;
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct ThreadId(NonZeroU64);
 
     impl ThreadId {
-        pub fn of(_: &Block) -> Self {
-            Self
+        pub fn of(block: &Block) -> Self {
+            Self(NonZeroU64::new(std::ptr::from_ref(block).addr() as u64).unwrap())
+        }
+
+        pub fn from_u64(id: NonZeroU64) -> Self {
+            Self(id)
+        }
+
+        pub fn as_u64(self) -> NonZeroU64 {
+            self.0
         }
     }
 

@@ -119,11 +119,15 @@ impl<T> Channel<T> {
     #[inline(always)]
     #[track_caller]
     pub fn recv(&self, wait: Wait) -> Result<T, RecvTimeoutError> {
-        self.0.lock().wait_for(Queue::Receivers as usize, wait, |state| match take(state) {
-            Ok(message) => Some(Ok(message)),
-            Err(TryRecvError::Disconnected) => Some(Err(RecvTimeoutError::Disconnected)),
-            Err(TryRecvError::Empty) => None,
-        })?
+        wait.check_interrupt()?;
+        let mut state = self.0.lock();
+        loop {
+            match take(&mut state) {
+                Ok(message) => return Ok(message),
+                Err(TryRecvError::Disconnected) => return Err(RecvTimeoutError::Disconnected),
+                Err(TryRecvError::Empty) => state.wait(Queue::Receivers as usize, wait)?,
+            }
+        }
     }
 
     /// Puts the current thread on `queue` without parking it.
