@@ -212,6 +212,7 @@ impl<'a> Carrier<'a> {
         self.run_later(thread);
     }
 
+    #[cold]
     #[inline(never)]
     pub fn run_later_outlined(self, thread: Runnable) {
         self.run_later(thread);
@@ -361,6 +362,7 @@ impl<'a> Carrier<'a> {
         self.queue().pop().map(dequeued).inspect(|_| self.local().new_turn.set(true))
     }
 
+    #[cold]
     #[inline(never)]
     fn pick_slowly(self) -> Option<Runnable> {
         if freezes_eagerly() && arch::on_thread_stack() && self.needs_attention() {

@@ -111,7 +111,11 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
     /// Wakes the first waiter, to run next on this core, and says whether there was one.
     #[inline(always)]
     pub fn wake_one(&mut self, queue: usize) -> bool {
-        self.choose(queue, |carrier, thread| carrier.run_next(thread))
+        self.choose(
+            queue,
+            #[inline(always)]
+            |carrier, thread| carrier.run_next(thread),
+        )
     }
 
     /// Wakes every waiter, to run in order.
@@ -169,7 +173,12 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
         while waiter.links.is_linked() && go_on(&queued.0.value) {
             wait.check()?;
             // SAFETY: parking does not unwind.
-            unsafe { queued.0.unlocked(|section| park_in(section, wait)) };
+            unsafe {
+                queued.0.unlocked(
+                    #[inline(always)]
+                    |section| park_in(section, wait),
+                )
+            };
         }
         Ok(())
     }

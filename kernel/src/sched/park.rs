@@ -16,7 +16,13 @@ use crate::arch::{Section, cpu};
 /// The caller has passed [`assert_may_block`].
 #[inline(always)]
 pub fn park_in(section: &mut Section, wait: Wait) {
-    park_for(section, wait, Leave::Park, |carrier| carrier.pick());
+    park_for(
+        section,
+        wait,
+        Leave::Park,
+        #[inline(always)]
+        |carrier| carrier.pick(),
+    );
 }
 
 /// As [`park_in`], but gives the carrier to the thread that is being joined, if the caller has claimed it.
@@ -71,7 +77,7 @@ pub fn park_for_permit(wait: Wait) {
 }
 
 /// Says whether the current thread is interrupted, and clears that unless it is cancelled.
-#[inline(never)]
+#[cold]
 pub fn take_interrupt() -> bool {
     Block::current().state.take_interrupt()
 }
@@ -81,7 +87,13 @@ pub fn take_interrupt() -> bool {
 pub fn yield_now() {
     let mut section = Section::enter();
     if cpu::may_switch() {
-        switch::suspend(&mut section, Leave::Yield, Leave::Yield, |carrier| carrier.pick());
+        switch::suspend(
+            &mut section,
+            Leave::Yield,
+            Leave::Yield,
+            #[inline(always)]
+            |carrier| carrier.pick(),
+        );
     }
 }
 

@@ -109,6 +109,7 @@ fn divert(carrier: Carrier, next: Option<Runnable>) -> Target {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn divert_outlined(carrier: Carrier, next: Option<Runnable>) -> Target {
     divert(carrier, next)
@@ -173,6 +174,7 @@ pub unsafe fn stack_left(received: usize) -> Option<&'static Stack> {
 /// `received` is the message of that switch, whose section is still open.
 #[inline(always)]
 pub unsafe fn settle_expecting(usual: Leave, received: usize) {
+    #[cold]
     #[inline(never)]
     unsafe fn unexpected(received: usize) {
         for leave in [Leave::Park, Leave::Yield, Leave::Finish, Leave::Stop] {
