@@ -83,14 +83,17 @@ pub(super) fn timer_ticks_left() -> u32 {
     read(TIMER_CURRENT)
 }
 
-fn send(_: &Section, apic_id: u32, command: u32) {
-    // What the receiver is told to look at must not be reordered past the volatile writes.
-    fence(Ordering::Release);
-    while read(COMMAND_LOW) & SEND_PENDING != 0 {
-        core::hint::spin_loop();
-    }
-    write(COMMAND_HIGH, apic_id << ID_SHIFT);
-    write(COMMAND_LOW, ASSERT | command);
+/// On a stack that cannot fault, since the fault handler sends too, and would change the address between the two writes.
+fn send(section: &Section, apic_id: u32, command: u32) {
+    section.on_kernel_stack(move |_| {
+        // What the receiver is told to look at must not be reordered past the volatile writes.
+        fence(Ordering::Release);
+        while read(COMMAND_LOW) & SEND_PENDING != 0 {
+            core::hint::spin_loop();
+        }
+        write(COMMAND_HIGH, apic_id << ID_SHIFT);
+        write(COMMAND_LOW, ASSERT | command);
+    });
 }
 
 /// Makes `core` run a checkpoint, waking it if it is halted.

@@ -48,8 +48,10 @@ static BITMAP: SpinLock<Bitmap> = SpinLock::new(Bitmap::new(&mut []));
 static FREE: AtomicUsize = AtomicUsize::new(0);
 static TOTAL: AtomicUsize = AtomicUsize::new(0);
 
+type Cache = heapless::Vec<usize, { 2 * BATCH }>;
+
 per_core! {
-    static CACHES: RefCell<heapless::Vec<usize, { 2 * BATCH }>> = RefCell::new(heapless::Vec::new());
+    static CACHES: RefCell<Cache> = RefCell::new(heapless::Vec::new());
 }
 
 fn with_bitmap<R>(_: &KernelStack, change: impl FnOnce(&mut Bitmap<'static>) -> R) -> R {
@@ -93,31 +95,42 @@ pub fn total_count() -> usize {
 }
 
 /// Takes one frame, with whatever it last held.
-#[inline]
+#[inline(always)]
 pub fn allocate(stack: &KernelStack, priority: Priority) -> Option<usize> {
     if priority == Priority::Heap && priority.available() == 0 {
         return None;
     }
     let mut cache = CACHES.get(stack).borrow_mut();
     if cache.is_empty() {
-        // A batch from the kernel's reserve would serve the next callers too, whoever they are.
-        let batch = if priority == Priority::Kernel { 1 } else { BATCH };
-        with_bitmap(stack, |bitmap| {
-            cache.extend((0..batch.min(priority.available())).map_while(|_| bitmap.take_lowest()).map(address_of));
-        });
+        refill(stack, &mut cache, priority);
     }
     cache.pop()
+}
+
+#[cold]
+fn refill(stack: &KernelStack, cache: &mut Cache, priority: Priority) {
+    // A batch from the kernel's reserve would serve the next callers too, whoever they are.
+    let batch = if priority == Priority::Kernel { 1 } else { BATCH };
+    with_bitmap(stack, |bitmap| {
+        cache.extend((0..batch.min(priority.available())).map_while(|_| bitmap.take_lowest()).map(address_of));
+    });
+}
+
+/// Gives back the `count` frames that have been in the cache longest.
+#[cold]
+fn drain(stack: &KernelStack, cache: &mut Cache, count: usize) {
+    with_bitmap(stack, |bitmap| cache.drain(..count).for_each(|frame| bitmap.release(numbers(frame, 1))));
 }
 
 /// Gives one frame back.
 ///
 /// # Safety
 /// It is the caller's, and no core can still reach it through a stale mapping.
-#[inline]
+#[inline(always)]
 pub unsafe fn free(stack: &KernelStack, frame: usize) {
     let mut cache = CACHES.get(stack).borrow_mut();
     if cache.is_full() {
-        with_bitmap(stack, |bitmap| cache.drain(..BATCH).for_each(|frame| bitmap.release(numbers(frame, 1))));
+        drain(stack, &mut cache, BATCH);
     }
     let _ = cache.push(frame);
 }
@@ -125,7 +138,8 @@ pub unsafe fn free(stack: &KernelStack, frame: usize) {
 /// Gives this core's cached frames back, for other cores to use.
 pub(super) fn empty_cache(stack: &KernelStack) {
     let mut cache = CACHES.get(stack).borrow_mut();
-    with_bitmap(stack, |bitmap| cache.drain(..).for_each(|frame| bitmap.release(numbers(frame, 1))));
+    let count = cache.len();
+    drain(stack, &mut cache, count);
 }
 
 /// Takes `count` frames in a row, the first a multiple of `align` frames.

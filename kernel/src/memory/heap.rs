@@ -26,7 +26,7 @@ impl Bins {
         Self([const { Bin::new() }; _])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, section: &Section, class: usize, priority: Priority) -> Option<NonNull<u8>> {
         self.0[class].take().or_else(|| self.0[class].refill(section, &SHELVES[class], priority))
     }

@@ -109,13 +109,13 @@ impl Tables {
         self.count
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, table: usize) {
         self.take_all(&mut Self { first: table, last: table, count: 1 });
     }
 
     /// Moves all of `other` to the front.
-    #[inline]
+    #[inline(always)]
     pub fn take_all(&mut self, other: &mut Self) {
         let other = core::mem::replace(other, Self::EMPTY);
         if other.count > 0 {
@@ -125,7 +125,7 @@ impl Tables {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<usize> {
         let (table, count) = (self.first, self.count.checked_sub(1)?);
         let link = index(table, 0, LEAF);
@@ -139,7 +139,7 @@ impl Tables {
 ///
 /// # Safety
 /// The caller has the slot locked and owns the frame, and the page has none.
-#[inline]
+#[inline(always)]
 pub unsafe fn map_stack(
     stack: &KernelStack,
     address: usize,
@@ -174,20 +174,20 @@ pub struct StackPage {
 impl StackPage {
     /// # Safety
     /// The caller has the slot locked, and [`map_stack`] gave the page a frame.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn at(address: usize) -> Self {
         let directory = walk(address, DIRECTORY, |_| None).expect("the page was mapped");
         Self { directory, entry: index(frame_of(directory.load(Ordering::Acquire)), address, LEAF) }
     }
 
     /// The page's frame.
-    #[inline]
+    #[inline(always)]
     pub fn frame(&self) -> usize {
         frame_of(self.entry.load(Ordering::Relaxed))
     }
 
     /// Hides the page from the CPU, or shows it again. It keeps its frame.
-    #[inline]
+    #[inline(always)]
     pub fn set_present(&self, present: bool) {
         let flags = if present { STACK } else { STACK.difference(Flags::PRESENT) };
         self.entry.store(entry_for(self.frame(), flags), Ordering::Release);
@@ -195,7 +195,7 @@ impl StackPage {
 
     /// Takes the frame of a hidden page. If that empties its table, the table goes to `retired`: cores may have cached
     /// the way to it, so it cannot be used again until they have flushed.
-    #[inline]
+    #[inline(always)]
     pub fn remove(self, retired: &mut Tables) -> usize {
         let frame = self.frame();
         self.entry.store(0, Ordering::Relaxed);

@@ -196,6 +196,9 @@ impl Keeper {
         if self.hidden.len > 0 {
             self.collect(kernel);
         }
+        if self.resident_pages() <= BASE_BUDGET && POLICY.budget_pages.load(Relaxed) == 0 {
+            return;
+        }
         let budget = self.budget();
         if self.resident_pages() > budget {
             let goal = budget - BATCH.min(budget / 2);
@@ -287,7 +290,10 @@ impl Keeper {
     /// Does one step of a sweep, and says when the next is due.
     fn sweep(&mut self, kernel: &KernelStack, now: u64) -> u64 {
         self.collect(kernel);
-        if self.unswept == 0 && now >= self.next_sweep {
+        if self.unswept == 0 && now < self.next_sweep {
+            return self.next_visit(kernel, now);
+        }
+        if self.unswept == 0 {
             self.unswept = self.resident.len;
             self.shed_spare_tables(kernel, self.supplies.spare.len() / 2);
             self.next_sweep = now.saturating_add((POLICY.delay_nanos.load(Relaxed) / 2).max(MIN_PERIOD_NANOS));
@@ -302,10 +308,18 @@ impl Keeper {
             self.consider(kernel, is_stale);
         }
         self.flush(kernel);
-        if self.unswept > 0 || self.awaits_flush() {
-            return clock::now() + STEP_NANOS;
+        self.next_visit(kernel, clock::now())
+    }
+
+    fn next_visit(&mut self, kernel: &KernelStack, now: u64) -> u64 {
+        if self.unswept > 0 {
+            return now + STEP_NANOS;
         }
-        self.watched = self.resident.iter().any(|stack| stack.residency.tenancy() != Tenancy::Wired);
+        if self.hidden.len > 0 {
+            return now + MIN_PERIOD_NANOS;
+        }
+        let is_unwired = |stack: &Stack| stack.residency.tenancy() != Tenancy::Wired;
+        self.watched = self.awaits_flush() || self.resident.iter().any(is_unwired);
         if self.watched {
             return self.next_sweep;
         }

@@ -33,45 +33,45 @@ pub struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn lock(kernel: &'a KernelStack, stack: &'static Stack) -> Self {
         Self { kernel, stack, lock: stack.residency.lock() }
     }
 
     /// How many pages have frames.
-    #[inline]
+    #[inline(always)]
     pub fn count(&self) -> u32 {
         self.stack.pages.load(Relaxed)
     }
 
     /// The address of the page that has `above` pages above it.
-    #[inline]
+    #[inline(always)]
     fn address(&self, above: u32) -> usize {
         self.stack.top() - (above as usize + 1) * PAGE
     }
 
-    #[inline]
+    #[inline(always)]
     fn page(&self, above: u32) -> StackPage {
         debug_assert!(above < self.count());
         // SAFETY: the stack is locked, and the first `count` pages have frames.
         unsafe { StackPage::at(self.address(above)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn chunk(&mut self) -> &mut Option<NonNull<u8>> {
         // SAFETY: the stack is locked.
         unsafe { &mut *self.stack.chunk.get() }
     }
 
     /// Moves between `Resident` and `Hidden`.
-    #[inline]
+    #[inline(always)]
     pub fn set_visible(&mut self, visible: bool) {
         (0..self.count()).for_each(|above| self.page(above).set_present(visible));
         self.lock.set_phase(if visible { Phase::Resident } else { Phase::Hidden });
     }
 
     /// Adds a page below the others, ending in `bytes`. The frame is filled before any core can see it.
-    #[inline]
+    #[inline(always)]
     pub fn grow(&mut self, supplies: &mut Supplies, bytes: &[u8], priority: Priority) -> Option<()> {
         let frame = frames::allocate(self.kernel, priority)?;
         // SAFETY: the frame is ours until it is mapped, the stack is locked, and that page has no frame.
@@ -91,23 +91,25 @@ impl<'a> Pages<'a> {
 
     /// Frees all but the `live` bytes at the top of a hidden stack, whose epoch has passed. Whole pages stay where they
     /// are, as does a part of one that is too big to be worth copying. Without memory for the chunk, nothing changes.
-    #[inline]
+    #[inline(always)]
     pub fn freeze(&mut self, supplies: &mut Supplies, live: usize) -> Option<()> {
         let (mut kept, part) = ((live / PAGE) as u32, live % PAGE);
+        let mut chunk = None;
         match class::of(part, 1) {
             _ if part == 0 => {}
             None => kept += 1,
-            Some(class) => {
-                let chunk = supplies.chunks.take(self.kernel, class, Priority::Stack)?;
-                let bytes = (self.page(kept).frame() + PAGE - part) as *const u8;
-                // SAFETY: no core can reach the frame, and the chunk's class holds `part` bytes.
-                unsafe { bytes.copy_to_nonoverlapping(chunk.as_ptr(), part) };
-                *self.chunk() = Some(chunk);
-            }
+            Some(class) => chunk = Some(supplies.chunks.take(self.kernel, class, Priority::Stack)?),
         }
+        *self.chunk() = chunk;
         for above in kept..self.count() {
-            // SAFETY: the page was hidden before an epoch that has passed.
-            unsafe { frames::free(self.kernel, self.page(above).remove(&mut supplies.retired)) };
+            let frame = self.page(above).remove(&mut supplies.retired);
+            // SAFETY: the page was hidden before an epoch that has passed, and the chunk's class holds `part` bytes.
+            unsafe {
+                if let Some(chunk) = chunk.take() {
+                    chunk.as_ptr().copy_from_nonoverlapping((frame + PAGE - part) as *const u8, part);
+                }
+                frames::free(self.kernel, frame);
+            }
         }
         self.stack.pages.store(kept, Relaxed);
         self.lock.set_phase(Phase::Frozen);
@@ -115,7 +117,7 @@ impl<'a> Pages<'a> {
     }
 
     /// Makes a frozen stack resident, and says whether it had live bytes. Without memory, nothing changes.
-    #[inline]
+    #[inline(always)]
     pub fn thaw(&mut self, supplies: &mut Supplies, priority: Priority) -> Option<bool> {
         let (kept, chunk) = (self.count(), *self.chunk());
         if let Some(chunk) = chunk {
