@@ -26,9 +26,11 @@ pub fn expand(options: proc_macro::TokenStream, mut function: ItemFn) -> Result<
     };
     let name = &function.sig.ident;
     Ok(quote! {
+        // On the host the function is only checked: a reference to it would pull the kernel into the link.
         #[cfg(test)]
+        #[cfg_attr(not(target_os = "none"), allow(dead_code))]
         #function
-        #[cfg(test)]
+        #[cfg(all(test, target_os = "none"))]
         const _: () = {
             #[::hata::test::linkme::distributed_slice(::hata::test::TESTS)]
             #[linkme(crate = ::hata::test::linkme)]
