@@ -14,8 +14,8 @@ use crate::process::Qemu;
 use crate::util::status;
 use crate::{Exit, Forward, Machine, Program};
 
-/// How long a guest that was asked to stop gets to flush its files.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a guest that was asked to stop gets to flush its files, after the 5 s that its sockets may take.
+const GRACE: Duration = Duration::from_secs(10);
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 /// The kernel's own status for a fatal fault.

@@ -14,7 +14,7 @@ use fastrand::Rng;
 const DIRECTORIES: u64 = 7;
 
 /// One call of `hata::fs`.
-#[expect(missing_docs, reason = "each is named after its call")]
+#[allow(missing_docs, reason = "each is named after its call")]
 pub enum Step {
     MakeDir(String),
     Write(String, Vec<u8>),
