@@ -8,8 +8,6 @@ use crate::Dma;
 
 /// The size of a receive buffer: a whole ordinary frame fits.
 pub(super) const BUFFER_LEN: usize = 2048;
-/// Room for a full ring of ordinary frames, or for eight of the largest.
-const ARENA_LEN: usize = 512 * 1024;
 const CACHE_LINE: usize = 64;
 
 /// Memory whose address a card keeps, and which is therefore never freed.
@@ -56,8 +54,8 @@ pub(super) struct Arena<D> {
 }
 
 impl<D: Dma> Arena<D> {
-    pub(super) fn new() -> Option<Self> {
-        Some(Self { region: Region::new(ARENA_LEN)?, frames: VecDeque::new(), oldest: 0, end: 0 })
+    pub(super) fn new(len: usize) -> Option<Self> {
+        Some(Self { region: Region::new(len)?, frames: VecDeque::new(), oldest: 0, end: 0 })
     }
 
     /// Makes room for a frame, and returns its token, its physical address and its bytes.
@@ -65,9 +63,9 @@ impl<D: Dma> Arena<D> {
     pub(super) fn push(&mut self, len: usize) -> Option<(u32, u64, &mut [u8])> {
         let room = len.max(1).next_multiple_of(CACHE_LINE);
         let (start, limit) = match self.frames.front() {
-            None => (0, ARENA_LEN),
+            None => (0, self.region.len),
             Some(&(oldest, _)) if self.end <= oldest => (self.end, oldest),
-            Some(_) if self.end + room <= ARENA_LEN => (self.end, ARENA_LEN),
+            Some(_) if self.end + room <= self.region.len => (self.end, self.region.len),
             Some(&(oldest, _)) => (0, oldest),
         };
         if start + room > limit {

@@ -6,7 +6,7 @@ use core::fmt;
 use core::sync::atomic::{Ordering, fence};
 
 use super::arena::{Arena, BUFFER_LEN, Region};
-use super::{Broken, Nic, Offload, Receive, Transmit};
+use super::{Broken, Doorbell, Nic, Offload, Receive, Transmit};
 use crate::pci::{Bus, Function, Identity};
 use crate::{Dma, Mmio};
 
@@ -123,7 +123,7 @@ pub fn start<D: Dma + 'static, B: Bus>(function: &mut Function<B>) -> Result<Nic
     let mut receiver = Receiver { ring: Ring::new(registers, reg::RX_RING)?, buffers };
     (1..RING_LEN).for_each(|_| receiver.lend());
     receiver.ring.publish();
-    let arena = Arena::<D>::new().ok_or(Error::OutOfMemory)?;
+    let arena = Arena::<D>::new(RING_LEN * BUFFER_LEN).ok_or(Error::OutOfMemory)?;
     let transmitter = Transmitter { ring: Ring::new(registers, reg::TX_RING)?, arena, tokens: VecDeque::new() };
 
     registers.write(reg::TIPG, reg::TIPG_COPPER);
@@ -254,8 +254,10 @@ impl<D: Dma> Transmit for Transmitter<D> {
         true
     }
 
-    fn flush(&mut self) {
+    /// Writes of the tail must keep their order, so there is no doorbell to ring later.
+    fn publish(&mut self) -> Option<Doorbell> {
         self.ring.publish();
+        None
     }
 
     fn enable_interrupt(&mut self) -> bool {

@@ -7,6 +7,8 @@ pub mod virtio;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+pub use crate::virtio::Doorbell;
+
 /// The longest frame: an Ethernet header and the largest IP packet.
 pub const MAX_FRAME: usize = 14 + u16::MAX as usize;
 
@@ -56,8 +58,9 @@ pub trait Transmit: Send {
     /// Queues a frame of `len` bytes, which `fill` writes. Returns `false`, without calling it, if there is no room.
     fn send(&mut self, len: usize, offload: Offload, fill: &mut dyn FnMut(&mut [u8])) -> bool;
 
-    /// Tells the card of what was queued. This is the slow step, so call it once for a batch.
-    fn flush(&mut self);
+    /// Shows the card what was queued, and returns the doorbell if it must be rung. Do that once for a batch.
+    #[must_use = "the card may sleep until the doorbell rings"]
+    fn publish(&mut self) -> Option<Doorbell>;
 
     /// Asks for an interrupt when a frame has left. Returns `true` if none has yet, so that the caller may sleep.
     fn enable_interrupt(&mut self) -> bool;

@@ -7,7 +7,7 @@ use virtio_spec::Id;
 use virtio_spec::net::{Ctrl, F, HdrF, HdrGso, ctrl};
 
 use super::arena::{Arena, BUFFER_LEN, Region};
-use super::{Broken, MAX_FRAME, Nic, Offload, Pair, Receive, Transmit};
+use super::{Broken, Doorbell, MAX_FRAME, Nic, Offload, Pair, Receive, Transmit};
 use crate::Dma;
 use crate::pci::{Bus, Function, Identity};
 use crate::virtio::{Buffer, Error, Isr, Queue, Transport, Used, is_device};
@@ -22,6 +22,9 @@ mod header {
 const CONFIG_MAC: usize = 0;
 const CONFIG_PAIRS: usize = 8;
 const MAX_QUEUE_SIZE: u16 = 1024;
+/// The frames that a transmit queue has room for, with segmentation offload and without.
+const LONG_FRAMES: usize = 31;
+const SHORT_FRAMES: usize = 256;
 const CONTROL_QUEUE_SIZE: u16 = 4;
 /// For a device that has no address of its own: unicast and locally administered.
 const FALLBACK_MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 1];
@@ -101,7 +104,9 @@ impl Card {
 
         let mut queue = self.transport.queue::<D>(2 * pair + 1, MAX_QUEUE_SIZE, Some(pair))?;
         queue.disable_interrupts();
-        Ok((receiver, Transmitter { queue, arena: Arena::new().ok_or(Error::OutOfMemory)?, in_batch: false }))
+        let len =
+            if self.features.contains(F::HOST_TSO4) { LONG_FRAMES * MAX_FRAME } else { SHORT_FRAMES * BUFFER_LEN };
+        Ok((receiver, Transmitter { queue, arena: Arena::new(len).ok_or(Error::OutOfMemory)?, in_batch: false }))
     }
 }
 
@@ -208,7 +213,7 @@ impl<D: Dma> Receive for Receiver<D> {
 struct Transmitter<D> {
     queue: Queue,
     arena: Arena<D>,
-    /// Whether a frame was queued since the last flush.
+    /// Whether a frame was queued since the last `publish`.
     in_batch: bool,
 }
 
@@ -237,9 +242,9 @@ impl<D: Dma> Transmit for Transmitter<D> {
         unsafe { self.queue.add(&[Buffer::readable(physical, (header::LEN + len) as u32)], token) }.is_ok()
     }
 
-    fn flush(&mut self) {
+    fn publish(&mut self) -> Option<Doorbell> {
         self.in_batch = false;
-        self.queue.kick();
+        self.queue.publish()
     }
 
     fn enable_interrupt(&mut self) -> bool {

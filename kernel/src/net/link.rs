@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use hata_drivers::net::{Offload, Receive, Transmit};
+use hata_drivers::net::{Doorbell, Offload, Receive, Transmit};
 use smoltcp::wire::{ETHERNET_HEADER_LEN as HEADER, EthernetAddress, EthernetFrame, EthernetProtocol};
 
 use super::packet::{self, Fill, IP_HEADER, TCP_HEADER};
@@ -50,6 +50,7 @@ struct Outbox {
     /// The poller is awake, and will flush before it parks.
     batching: bool,
     unflushed: usize,
+    doorbell: Option<Doorbell>,
     ident: u16,
 }
 
@@ -64,8 +65,15 @@ pub(super) fn start() -> io::Result<Option<&'static Link>> {
     let Some((nic, interrupts)) = nic::start()? else { return Ok(None) };
     let (receivers, rings): (Vec<_>, Vec<_>) = nic.pairs.into_iter().unzip();
     let lane = |(ring, interrupt)| {
-        let outbox =
-            Outbox { ring, backlog: VecDeque::new(), backlog_bytes: 0, batching: false, unflushed: 0, ident: 0 };
+        let outbox = Outbox {
+            ring,
+            backlog: VecDeque::new(),
+            backlog_bytes: 0,
+            batching: false,
+            unflushed: 0,
+            doorbell: None,
+            ident: 0,
+        };
         Lane { interrupt, outbox: SpinLock::new(outbox) }
     };
     let lanes = rings.into_iter().zip(interrupts).map(lane).collect();
@@ -80,7 +88,7 @@ pub(super) fn start() -> io::Result<Option<&'static Link>> {
 impl Link {
     fn poll(&self, lane: &Lane, mut receiver: Box<dyn Receive>) {
         loop {
-            lane.outbox.lock().resume(true);
+            lane.with_outbox(|outbox| outbox.resume(true));
             let now = Instant::now();
             match receiver.receive(BATCH, &mut |frame, verified| self.input(frame, verified, now)) {
                 Ok(0) => {}
@@ -89,11 +97,11 @@ impl Link {
                     continue;
                 }
                 Err(_) => {
-                    lane.outbox.lock().resume(false);
+                    lane.with_outbox(|outbox| outbox.resume(false));
                     return eprintln!("hata: the network card broke its protocol, and a receive queue has stopped");
                 }
             }
-            if lane.outbox.lock().rest() && receiver.enable_interrupt() {
+            if lane.with_outbox(Outbox::rest) && receiver.enable_interrupt() {
                 _ = lane.interrupt.wait_with(idle_wait(None));
                 COUNT.interrupts.add(1);
             }
@@ -130,13 +138,14 @@ impl Link {
             segments: shape.segment_size.map(|size| ((HEADER + IP_HEADER + TCP_HEADER) as u16, size)),
         };
         let lane = &self.lanes[usize::from(shape.flow) % self.lanes.len()];
-        let mut outbox = lane.outbox.lock();
-        outbox.ident = outbox.ident.wrapping_add(1);
-        let ident = outbox.ident;
-        outbox.send(&lane.interrupt, HEADER + shape.len, offload, &mut |frame| {
-            let bytes = self.address(frame, to, EthernetProtocol::Ipv4);
-            fill(bytes);
-            packet::finish(bytes, ident, checksum.is_some());
+        lane.with_outbox(|outbox| {
+            outbox.ident = outbox.ident.wrapping_add(1);
+            let ident = outbox.ident;
+            outbox.send(&lane.interrupt, HEADER + shape.len, offload, &mut |frame| {
+                let bytes = self.address(frame, to, EthernetProtocol::Ipv4);
+                fill(bytes);
+                packet::finish(bytes, ident, checksum.is_some());
+            });
         });
     }
 
@@ -150,8 +159,10 @@ impl Link {
     /// Sends a frame whose payload is complete.
     pub(super) fn send(&self, to: EthernetAddress, protocol: EthernetProtocol, payload: &[u8]) {
         let lane = &self.lanes[0];
-        lane.outbox.lock().send(&lane.interrupt, HEADER + payload.len(), Offload::default(), &mut |frame| {
-            self.address(frame, to, protocol).copy_from_slice(payload);
+        lane.with_outbox(|outbox| {
+            outbox.send(&lane.interrupt, HEADER + payload.len(), Offload::default(), &mut |frame| {
+                self.address(frame, to, protocol).copy_from_slice(payload);
+            })
         });
     }
 
@@ -163,6 +174,18 @@ impl Link {
         frame.set_src_addr(self.mac);
         frame.set_ethertype(protocol);
         &mut bytes[HEADER..]
+    }
+}
+
+impl Lane {
+    /// Rings the doorbell, which is slow, only once the lock is open again.
+    #[inline]
+    fn with_outbox<R>(&self, work: impl FnOnce(&mut Outbox) -> R) -> R {
+        let mut outbox = self.outbox.lock();
+        let (result, doorbell) = (work(&mut outbox), outbox.doorbell.take());
+        drop(outbox);
+        doorbell.inspect(Doorbell::ring);
+        result
     }
 }
 
@@ -196,7 +219,7 @@ impl Outbox {
     #[inline]
     fn flush(&mut self) {
         if core::mem::take(&mut self.unflushed) > 0 {
-            self.ring.flush();
+            self.doorbell = self.ring.publish().or(self.doorbell);
         }
     }
 
