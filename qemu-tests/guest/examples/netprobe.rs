@@ -121,7 +121,7 @@ fn follow_first_line(stream: TcpStream) -> io::Result<()> {
 
 fn obey(verb: &str, object: &str, control: &UdpSocket, sender: SocketAddr) -> io::Result<String> {
     match verb {
-        "stats" => return Ok(format!("{:?} {:?} {:?}", net::stats(), diag::memory(), diag::stacks())),
+        "stats" => return Ok(format!("{:?} {:?}", net::stats(), diag::memory())),
         "config" => return Ok(format!("{:?}", net::config()?)),
         "resolve" => return Ok(format!("{:?}", (object, 0).to_socket_addrs()?.map(|a| a.ip()).collect::<Vec<_>>())),
         "get" => return Ok(String::from_utf8_lossy(http::get(object)?.body()).into()),

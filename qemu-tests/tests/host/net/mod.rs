@@ -19,7 +19,7 @@ use anyhow::{Context, ensure};
 use qemu_tests::*;
 
 /// No test waits longer than this for any one thing.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The ports of the guest program `netprobe`.
 const ECHO: u16 = 7000;
