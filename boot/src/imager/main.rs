@@ -15,6 +15,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = DiskImageBuilder::new(kernel.clone());
     builder.set_boot_config(&config);
-    if firmware.as_os_str() == "uefi" { builder.create_uefi_image(image)? } else { builder.create_bios_image(image)? }
+    if firmware.as_os_str() == "uefi" {
+        builder.create_uefi_image(image)?
+    } else {
+        builder.create_bios_image(image)?
+    }
     Ok(())
 }
