@@ -8,6 +8,7 @@ mod storage;
 mod command;
 mod documentation;
 mod harness;
+mod kernel;
 mod machines;
 mod own_crate;
 mod setup;

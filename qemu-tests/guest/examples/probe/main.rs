@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod kernel;
 mod machine;
 #[cfg(test)]
 mod verdicts;
@@ -27,6 +28,11 @@ fn main() -> Result<(), &'static str> {
             println!("idle");
             hang()
         }
+        "trespass" => kernel::trespass(&args[2]),
+        "chatter" => kernel::chatter(),
+        "settings" => kernel::show_settings(),
+        "overflow" => kernel::overflow(),
+        "million" => kernel::park_a_million(),
         "cores" => machine::use_every_core(),
         "clock" => machine::report_the_time(),
         "ram" => machine::echo_through_high_ram().unwrap(),
