@@ -41,16 +41,6 @@ impl<T> SpinLock<T> {
         self.try_acquire().then(|| SpinGuard { lock: self, section })
     }
 
-    /// The value, which nobody else can be using.
-    pub fn get_mut(&mut self) -> &mut T {
-        self.0.get_mut()
-    }
-
-    /// Gives up the lock for its value.
-    pub fn into_inner(self) -> T {
-        self.0.into_inner()
-    }
-
     #[inline(always)]
     fn try_acquire(&self) -> bool {
         self.0.try_lock().map(mem::forget).is_some()

@@ -49,7 +49,7 @@ unsafe fn hata_start(boot: &Boot) -> ! {
         }
 
         settings::apply(&env::init(entry::embedded_arguments(), &boot.command_line));
-        process::start(|| hata_main());
+        process::start(hata_main);
         sched::run()
     }
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::block::{Attachment, Block};
 use super::carrier::Carrier;
-use super::state::{Signal, StopCause};
+use super::state::Signal;
 use super::wait::ParkReason;
 use crate::arch::{Section, cpu};
 
@@ -176,12 +176,6 @@ impl Thread {
         self.block().state.get().is_interrupted()
     }
 
-    /// Ends its [`park`](super::park), or its next one, and leaves no permit.
-    #[inline]
-    pub(crate) fn wake(&self) {
-        self.signal(Signal::Plain);
-    }
-
     /// Interrupts the thread for good.
     pub(crate) fn cancel(&self) {
         self.signal(Signal::Cancel);
@@ -190,10 +184,6 @@ impl Thread {
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
         self.block().state.get().is_cancelled()
-    }
-
-    pub(crate) fn stop_cause(&self) -> Option<StopCause> {
-        self.block().state.get().stop_cause()
     }
 
     #[inline]

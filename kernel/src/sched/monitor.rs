@@ -72,14 +72,6 @@ impl<T, const QUEUES: usize> Monitor<T, QUEUES> {
     pub fn lock(&self) -> MonitorGuard<'_, T, QUEUES> {
         MonitorGuard { monitor: self, guard: self.0.lock() }
     }
-
-    pub fn get_mut(&mut self) -> &mut T {
-        &mut self.0.get_mut().value
-    }
-
-    pub fn into_inner(self) -> T {
-        self.0.into_inner().value
-    }
 }
 
 impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {

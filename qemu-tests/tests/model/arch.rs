@@ -39,14 +39,6 @@ impl<T> SpinLock<T> {
     pub fn lock(&self) -> SpinGuard<'_, T> {
         SpinGuard { lock: &self.0, held: self.0.lock().ok() }
     }
-
-    pub fn get_mut(&mut self) -> &mut T {
-        self.0.get_mut().unwrap()
-    }
-
-    pub fn into_inner(self) -> T {
-        self.0.into_inner().unwrap()
-    }
 }
 
 impl<T> SpinGuard<'_, T> {

@@ -120,7 +120,7 @@ per_core! {
         hidden: Queue::EMPTY,
         hidden_pages: 0,
         epoch: 0,
-        supplies: Supplies::EMPTY,
+        supplies: Supplies::new(),
         earned_budget: 0,
         random: 0,
         watched: false,

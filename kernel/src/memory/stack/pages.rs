@@ -22,7 +22,9 @@ pub struct Supplies {
 }
 
 impl Supplies {
-    pub const EMPTY: Self = Self { chunks: Bins::new(), spare: Tables::EMPTY, retired: Tables::EMPTY };
+    pub const fn new() -> Self {
+        Self { chunks: Bins::new(), spare: Tables::EMPTY, retired: Tables::EMPTY }
+    }
 }
 
 /// A locked stack.
