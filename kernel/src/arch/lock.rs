@@ -46,7 +46,7 @@ impl<T> SpinLock<T> {
         self.0.try_lock().map(mem::forget).is_some()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn acquire(&self) {
         if !self.try_acquire() {
             self.acquire_contended();

@@ -59,7 +59,7 @@ impl<T: Member> Ring<T> {
     ///
     /// # Safety
     /// It is in no ring, and stays alive and in place until it is removed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn push_back(&mut self, member: NonNull<T>) {
         let member = Some(member);
         let (previous, next) = match self.first {
@@ -81,7 +81,7 @@ impl<T: Member> Ring<T> {
     ///
     /// # Safety
     /// As for [`Self::push_back`].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn push_front(&mut self, member: NonNull<T>) {
         // SAFETY: the same contract.
         unsafe { self.push_back(member) };

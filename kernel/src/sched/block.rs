@@ -170,7 +170,7 @@ fn admit(section: &Section) -> Option<NonNull<u8>> {
 
 impl Block {
     /// Makes a block with two references and an empty payload, if there is memory for another thread.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn create(section: &Section, body: unsafe fn(&Block), site: &'static Location) -> Option<NonNull<Self>> {
         let Local { bin, last_id } = LOCAL.get(section);
         let block = bin.take().or_else(|| admit(section))?.cast::<Self>();
@@ -220,7 +220,7 @@ impl Block {
     ///
     /// # Safety
     /// Its last reference is gone, and its payload is empty.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn destroy(section: &Section, block: NonNull<Self>) {
         #[cold]
         fn drop_extras(_: Box<Extras>) {}
@@ -253,7 +253,7 @@ impl Block {
     }
 
     /// Wakes the thread. If it was parked, the caller gets to run it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wake(&self, signal: Signal) -> Result<Option<Runnable>, Gone> {
         let block = NonNull::from(self);
         match self.state.wake(signal) {

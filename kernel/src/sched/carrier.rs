@@ -177,7 +177,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// Queues a thread to run as soon as the current one leaves.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn run_next(self, thread: Runnable) {
         if thread.home().is_some() {
             return self.run_at_home(thread);
@@ -205,7 +205,7 @@ impl<'a> Carrier<'a> {
     }
 
     /// Queues a new thread, where a join can find it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn spawn(self, thread: Runnable) {
         self.shared().spawned.add(1);
         thread.position.store(self.queue().next_position() as u8, Relaxed);

@@ -10,6 +10,9 @@
 //!
 //! Every switch happens inside exactly one kernel section. The thread that leaves opens it, and the one that arrives
 //! ends it.
+//!
+//! The paths that block and wake are inlined into their callers, but not in a debug build. Unoptimised code gives every
+//! inlined variable a stack slot of its own, and a parked thread would take kilobytes.
 
 mod block;
 mod carrier;

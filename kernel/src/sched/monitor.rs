@@ -68,7 +68,7 @@ impl<T, const QUEUES: usize> Monitor<T, QUEUES> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lock(&self) -> MonitorGuard<'_, T, QUEUES> {
         MonitorGuard { monitor: self, guard: self.0.lock() }
     }
@@ -87,7 +87,7 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
     }
 
     /// Chooses the first waiter that can still run, if any, and gives it to `schedule` if it had parked.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn choose(&mut self, queue: usize, schedule: impl FnOnce(Carrier, Runnable)) -> bool {
         while let Some(waiter) = self.guard.queues[queue].pop_front() {
             if let Ok(parked) = thread_of(waiter).wake(Signal::Plain) {
@@ -208,7 +208,7 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
 ///
 /// # Safety
 /// It is in no other queue.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn leave(queue: &mut Ring<Waiter>, waiter: &Waiter) -> bool {
     let was_chosen = !waiter.links.is_linked();
     if !was_chosen {

@@ -14,7 +14,7 @@ use crate::arch::{Section, cpu};
 /// Parks the current thread until it is woken or the deadline comes. It may return for no reason.
 ///
 /// The caller has passed [`assert_may_block`].
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn park_in(section: &mut Section, wait: Wait) {
     park_for(
         section,
@@ -47,7 +47,7 @@ fn park_for(section: &mut Section, wait: Wait, usual: Leave, next: impl FnOnce(C
 }
 
 /// Parks once, unless a wake-up has come since the last time. It may return for no reason.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 #[track_caller]
 pub fn park(wait: Wait) {
     let mut section = Section::enter();
@@ -56,7 +56,7 @@ pub fn park(wait: Wait) {
 }
 
 /// Parks until the wait is over, and says why.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 #[track_caller]
 pub fn sleep(wait: Wait) -> WaitError {
     loop {
@@ -68,7 +68,7 @@ pub fn sleep(wait: Wait) -> WaitError {
 }
 
 /// Parks until the thread can use up a permit, or the wait is over. An interrupt stays set.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 #[track_caller]
 pub fn park_for_permit(wait: Wait) {
     while !Block::current().state.take_permit() && !wait.is_over() {
@@ -83,7 +83,7 @@ pub fn take_interrupt() -> bool {
 }
 
 /// Lets the other runnable threads go first. A pinned thread keeps its turn.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn yield_now() {
     let mut section = Section::enter();
     if cpu::may_switch() {

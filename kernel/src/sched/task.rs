@@ -67,7 +67,7 @@ impl<V> Parcel<V> {
     /// Whether a payload that holds one must be emptied.
     const NEEDS_DROP: bool = mem::needs_drop::<V>() || !Self::FITS;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn new(value: V) -> Option<Self> {
         let mut payload = Payload::uninit();
         // SAFETY: either the value or a pointer fits.
@@ -166,7 +166,7 @@ impl<T: Send> Unstarted<T> {
     ///
     /// # Safety
     /// All that `work` and its result borrow outlives the thread, or the thread's [`Attachment::exit`](super::Attachment).
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn new<F: FnOnce() -> T + Send>(options: Option<Options>, work: F) -> Result<Self, SpawnError> {
         let custom = options.map(check).transpose()?;
@@ -201,7 +201,7 @@ impl<T> Unstarted<T> {
     }
 
     /// Queues the thread.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn start(self) -> Task<T> {
         // SAFETY: `self` is not dropped.
         let task = unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).task) };

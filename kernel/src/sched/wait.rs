@@ -148,13 +148,13 @@ impl Wait {
     }
 
     /// Fails if the current thread is interrupted, which clears the flag unless it is cancelled.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check_interrupt(self) -> Result<(), WaitError> {
         if self.is_interrupted() && super::take_interrupt() { Err(WaitError::Interrupted) } else { Ok(()) }
     }
 
     /// Fails as [`Self::check_interrupt`] does, or if the deadline has passed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(self) -> Result<(), WaitError> {
         self.check_interrupt()?;
         if self.is_late() { Err(WaitError::TimedOut) } else { Ok(()) }

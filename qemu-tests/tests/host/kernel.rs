@@ -71,7 +71,8 @@ fn a_wrong_setting_stops_the_boot_with_its_name_and_the_cause() -> Result<()> {
 fn a_million_parked_threads_fit_in_a_gibibyte_and_all_finish() -> Result<()> {
     const LOOMS_BYTES: usize = 690;
     for cores in [1, 2] {
-        let output = probe(machine().smp(cores).memory(Memory::gib(1)), &["million"], 0)?;
+        let machine = machine().smp(cores).memory(Memory::gib(1)).args(["million"]);
+        let output = machine.boot(&release_example("probe")?)?.expect_exit(0)?;
         let (finished, bytes_each) = output.trim().split_once(' ').expect("two numbers");
         assert!(finished == "1000000" && bytes_each.parse::<usize>()? < LOOMS_BYTES, "{output}");
     }
