@@ -11,9 +11,9 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, 
 
 use spin::Once;
 
-use super::carrier;
 use super::monitor::Waiter;
 use super::state::{Signal, State, Woken};
+use super::statistics;
 use super::wheel::Timer;
 use crate::arch::{KernelStack, PAGE, Section, cpu, per_core};
 use crate::memory::frames::{self, Priority};
@@ -159,7 +159,7 @@ per_core! {
 #[inline(never)]
 fn admit(section: &Section) -> Option<NonNull<u8>> {
     let has_room = || {
-        let needed = frames::total_count() / WATERMARK_SHARE + carrier::unstarted() * START_BYTES / PAGE;
+        let needed = frames::total_count() / WATERMARK_SHARE + statistics::unstarted() * START_BYTES / PAGE;
         Priority::Heap.available() > needed
     };
     if !has_room() {

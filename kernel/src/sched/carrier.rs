@@ -1,4 +1,4 @@
-//! A carrier's queues: where a runnable thread goes, and which runs next.
+//! A carrier's queues: where a runnable thread goes.
 //!
 //! A thread that another has just woken runs next and inherits the time slice, while what they share is warm. The rest
 //! wait in order in the carrier's queue. When that is full, its older half moves to the one queue that all share.
@@ -18,12 +18,6 @@ use crate::memory::stack;
 
 /// A block's `position` is one byte.
 pub const CELLS: usize = 256;
-/// One pick in so many serves the oldest threads, whatever is in the run-next slot. Prime, so as not to fall into step
-/// with a program's own rhythm.
-const FAIRNESS: u32 = 61;
-/// So does one join in so many. This is much rarer, since each opens another branch of a spawn tree.
-const CLAIM_FAIRNESS: u32 = 4096;
-
 /// The settings. Call [`policy_changed`] after changing one.
 pub struct Policy {
     /// The carriers that run unbound threads, unless there are fewer cores.
@@ -65,13 +59,13 @@ impl Counter {
 pub struct Shared {
     /// Keeps picks off the fast path: `inbox` has threads, the carrier is retired, or every unmount freezes. Written
     /// under the inbox's lock.
-    attention: AtomicBool,
+    pub attention: AtomicBool,
     pub mounts: Counter,
     pub spawned: Counter,
     pub started: Counter,
     pub queue: RunQueue<Block, CELLS>,
     /// The runnable threads that are bound to this core.
-    inbox: SpinLock<Chain>,
+    pub inbox: SpinLock<Chain>,
     pub steals: Counter,
     pub preemptions: Counter,
     pub kicks: Counter,
@@ -80,8 +74,9 @@ pub struct Shared {
 /// What only its own core touches.
 pub struct Local {
     /// The picks left until the next fair one.
-    picks: Cell<u32>,
-    claims: Cell<u32>,
+    pub picks: Cell<u32>,
+    /// Counts joins, for the same purpose.
+    pub claims: Cell<u32>,
     /// Whether a thread has got a turn of its own, from the queue, during this slice.
     pub new_turn: Cell<bool>,
     /// When the slice ends, while any thread waits for it to.
@@ -148,7 +143,7 @@ impl<'a> Carrier<'a> {
     }
 
     #[inline(always)]
-    fn queue(self) -> Owner<'a, Block, CELLS> {
+    pub fn queue(self) -> Owner<'a, Block, CELLS> {
         // SAFETY: it is this core's, and only exception handlers run inside a section, which do not use it.
         unsafe { self.shared().queue.owner() }
     }
@@ -329,75 +324,6 @@ impl<'a> Carrier<'a> {
         fence(Ordering::SeqCst);
         self.announce();
     }
-
-    /// Takes `thread` out of this carrier's queue, if it is there.
-    #[inline(always)]
-    pub fn claim(self, thread: &Block) -> Option<Runnable> {
-        self.local().claims.update(|claims| claims.wrapping_add(1));
-        if self.local().claims.get().is_multiple_of(CLAIM_FAIRNESS) {
-            self.local().picks.set(0);
-            return None;
-        }
-        if self.needs_attention() {
-            return None;
-        }
-        self.queue().claim(thread.position.load(Relaxed).into(), thread.into()).map(dequeued)
-    }
-
-    /// Chooses the thread to run next. Without attention, `None` means that there is none.
-    #[inline(always)]
-    pub fn pick(self) -> Option<Runnable> {
-        let picks = self.local().picks.get();
-        if picks > 0 && !self.needs_attention() {
-            self.local().picks.set(picks - 1);
-            if let Some(thread) = self.queue().take_next().map(dequeued).or_else(|| self.pop()) {
-                return Some(thread);
-            }
-        }
-        self.pick_slowly()
-    }
-
-    #[inline(always)]
-    fn pop(self) -> Option<Runnable> {
-        self.queue().pop().map(dequeued).inspect(|_| self.local().new_turn.set(true))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn pick_slowly(self) -> Option<Runnable> {
-        if freezes_eagerly() && arch::on_thread_stack() && self.needs_attention() {
-            return None;
-        }
-        let picks = self.local().picks.get().checked_sub(1).unwrap_or(FAIRNESS);
-        self.local().picks.set(picks);
-        let is_fair = picks == FAIRNESS;
-        if !self.needs_attention() {
-            self.pick_unbound(is_fair)
-        } else if self.is_retired() {
-            self.give_away();
-            self.pick_bound()
-        } else if picks.is_multiple_of(2) {
-            self.pick_bound().or_else(|| self.pick_unbound(is_fair))
-        } else {
-            self.pick_unbound(is_fair).or_else(|| self.pick_bound())
-        }
-    }
-
-    fn pick_unbound(self, is_fair: bool) -> Option<Runnable> {
-        if !is_fair && let Some(next) = self.queue().take_next() {
-            return Some(dequeued(next));
-        }
-        let oldest = self.pop();
-        self.refill(if oldest.is_some() { is_fair.into() } else { CELLS / 2 });
-        oldest.or_else(|| self.pop()).or_else(|| self.queue().take_next().map(dequeued))
-    }
-
-    fn pick_bound(self) -> Option<Runnable> {
-        let mut inbox = self.shared().inbox.lock();
-        let thread = inbox.pop().inspect(|_| self.local().new_turn.set(true));
-        self.shared().attention.store(inbox.len() > 0 || self.is_retired() || freezes_eagerly(), Relaxed);
-        thread
-    }
 }
 
 /// Makes every carrier look at the settings again.
@@ -407,37 +333,4 @@ pub fn policy_changed() {
         carrier.attention.store(true, Relaxed);
         apic::kick(inbox.section(), core);
     }
-}
-
-/// Roughly how many threads have been spawned and have yet to run.
-pub fn unstarted() -> usize {
-    let sum = |count: fn(&Shared) -> &Counter| SHARED.iter().map(|carrier| count(carrier).get()).sum::<usize>();
-    sum(|carrier| &carrier.spawned).saturating_sub(sum(|carrier| &carrier.started))
-}
-
-/// What one carrier has done since boot.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// The threads that began on it.
-    pub started: usize,
-    /// The times that it mounted a thread.
-    pub mounts: usize,
-    /// The threads that it took from other carriers.
-    pub steals: usize,
-    /// The times that it took the core from a running thread.
-    pub preemptions: usize,
-    /// The interrupts that it sent to wake an idle carrier.
-    pub wake_ups: usize,
-}
-
-/// Each carrier's counts.
-pub fn statistics() -> impl Iterator<Item = Statistics> {
-    SHARED.iter().map(|carrier| Statistics {
-        started: carrier.started.get(),
-        mounts: carrier.mounts.get(),
-        steals: carrier.steals.get(),
-        preemptions: carrier.preemptions.get(),
-        wake_ups: carrier.kicks.get(),
-    })
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | spawn and join | `task`, `block`, `state` |
 //! | park and unpark | `park`, `monitor`, `timer`, `switch` |
-//! | which thread runs next | `carrier`, `run_queue`, `search`, `idle` |
+//! | which thread runs next | `carrier`, `pick`, `run_queue`, `search`, `idle` |
 //! | an interrupt, and preemption | `checkpoint`, `line`, `pin` |
 //! | a fault or an overflow | `stop` |
 //!
@@ -23,10 +23,12 @@ mod idle;
 mod line;
 mod monitor;
 mod park;
+mod pick;
 mod pin;
 mod run_queue;
 mod search;
 mod state;
+mod statistics;
 mod stop;
 mod switch;
 mod task;
@@ -35,7 +37,7 @@ mod wait;
 mod wheel;
 
 pub use block::{Attachment, Options, POLICY as THREAD_POLICY};
-pub use carrier::{POLICY, Statistics, policy_changed, statistics};
+pub use carrier::{POLICY, policy_changed};
 pub use handle::{StackUse, Thread, ThreadId, ThreadState, current_id};
 pub use line::Line;
 pub use monitor::{Monitor, MonitorGuard, Watch};
@@ -43,6 +45,7 @@ pub use park::{park, park_for_permit, retire, sleep, take_interrupt, yield_now};
 pub use pin::{Pinned, assert_may_block};
 pub use search::{is_wanted_elsewhere, run};
 pub use state::StopCause;
+pub use statistics::{Statistics, statistics};
 pub use stop::{backtrace, count_panic, panic_count, stop_current, stopped};
 pub use task::{Failure, PANIC_HOOK, PanicHook, SpawnError, Task, Unstarted};
 pub use wait::{ParkReason, Wait, WaitError};

@@ -142,18 +142,19 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
     #[track_caller]
     fn wait_while(&mut self, queue: usize, wait: Wait, mut go_on: impl FnMut(&T) -> bool) -> Result<(), WaitError> {
         /// Leaves the queue, on every way out.
-        struct Queued<'a, 'b, T, const QUEUES: usize>(&'a mut SpinGuard<'b, Guarded<T, QUEUES>>, usize);
+        struct Queued<'a, 'b, T, const QUEUES: usize>(&'a mut SpinGuard<'b, Guarded<T, QUEUES>>, usize, &'a Waiter);
 
         impl<T, const QUEUES: usize> Drop for Queued<'_, '_, T, QUEUES> {
             #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: a thread's own waiter is only ever in the queue that it is waiting on.
-                unsafe { leave(&mut self.0.queues[self.1], &Block::current().waiter) };
+                unsafe { leave(&mut self.0.queues[self.1], self.2) };
             }
         }
 
         assert_may_block(self.guard.section());
-        let waiter = &Block::current().waiter;
+        let thread = Block::current();
+        let waiter = &thread.waiter;
         // SAFETY: it is in no other queue, and leaves this one before the thread leaves its section.
         unsafe {
             match wait.is_first() {
@@ -161,14 +162,16 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
                 false => self.guard.queues[queue].push_back(waiter.into()),
             }
         }
-        let queued = Queued(&mut self.guard, queue);
+        let queued = Queued(&mut self.guard, queue, waiter);
         while waiter.links.is_linked() && go_on(&queued.0.value) {
-            wait.check()?;
+            if wait.is_over_for(thread) {
+                wait.check()?;
+            }
             // SAFETY: parking does not unwind.
             unsafe {
                 queued.0.unlocked(
                     #[inline(always)]
-                    |section| park_in(section, wait),
+                    |section| park_in(section, thread, wait),
                 )
             };
         }

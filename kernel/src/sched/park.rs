@@ -11,13 +11,14 @@ use super::wait::{Wait, WaitError};
 use crate::arch::clock::NEVER;
 use crate::arch::{Section, cpu};
 
-/// Parks the current thread until it is woken or the deadline comes. It may return for no reason.
+/// Parks `thread`, the current one, until it is woken or the deadline comes. It may return for no reason.
 ///
 /// The caller has passed [`assert_may_block`].
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn park_in(section: &mut Section, wait: Wait) {
+pub fn park_in(section: &mut Section, thread: &Block, wait: Wait) {
     park_for(
         section,
+        thread,
         wait,
         Leave::Park,
         #[inline(always)]
@@ -27,13 +28,18 @@ pub fn park_in(section: &mut Section, wait: Wait) {
 
 /// As [`park_in`], but gives the carrier to the thread that is being joined, if the caller has claimed it.
 #[inline(always)]
-pub fn park_for_join(section: &mut Section, wait: Wait, child: Option<Runnable>) {
-    park_for(section, wait, Leave::Finish, |carrier| child.or_else(|| carrier.pick()));
+pub fn park_for_join(section: &mut Section, thread: &Block, wait: Wait, child: Option<Runnable>) {
+    park_for(section, thread, wait, Leave::Finish, |carrier| child.or_else(|| carrier.pick()));
 }
 
 #[inline(always)]
-fn park_for(section: &mut Section, wait: Wait, usual: Leave, next: impl FnOnce(Carrier) -> Option<Runnable>) {
-    let thread = Block::current();
+fn park_for(
+    section: &mut Section,
+    thread: &Block,
+    wait: Wait,
+    usual: Leave,
+    next: impl FnOnce(Carrier) -> Option<Runnable>,
+) {
     thread.reason.store(wait.reason_byte(), Relaxed);
     thread.hog.store(false, Relaxed);
     if wait.deadline != NEVER {
@@ -42,7 +48,7 @@ fn park_for(section: &mut Section, wait: Wait, usual: Leave, next: impl FnOnce(C
     }
     switch::suspend(section, Leave::Park, usual, next);
     if wait.deadline != NEVER {
-        timer::cancel(Block::current());
+        timer::cancel(thread);
     }
 }
 
@@ -52,7 +58,7 @@ fn park_for(section: &mut Section, wait: Wait, usual: Leave, next: impl FnOnce(C
 pub fn park(wait: Wait) {
     let mut section = Section::enter();
     assert_may_block(&section);
-    park_in(&mut section, wait);
+    park_in(&mut section, Block::current(), wait);
 }
 
 /// Parks until the wait is over, and says why.
@@ -71,7 +77,7 @@ pub fn sleep(wait: Wait) -> WaitError {
 #[cfg_attr(not(debug_assertions), inline)]
 #[track_caller]
 pub fn park_for_permit(wait: Wait) {
-    while !Block::current().state.take_permit() && !wait.is_over() {
+    while !Block::current().state.take_permit() && !wait.is_over_for(Block::current()) {
         park(wait);
     }
 }

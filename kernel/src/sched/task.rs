@@ -302,14 +302,14 @@ fn wait_for_end(child: &Block, mut wait: Wait) -> Result<(), WaitError> {
         return Ok(());
     }
     while thread.state.get().join_parity() == parity {
-        if wait.is_over() {
+        if wait.is_over_for(thread) {
             if child.state.remove_joiner() {
                 return wait.check();
             }
             wait = Wait::new(ParkReason::Join).uninterruptible();
         }
         let deputy = Carrier::get(&section).claim(child).inspect(|child| child.deputised.store(true, Relaxed));
-        park_for_join(&mut section, wait, deputy);
+        park_for_join(&mut section, thread, wait, deputy);
     }
     Ok(())
 }

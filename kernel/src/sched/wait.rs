@@ -132,8 +132,8 @@ impl Wait {
     }
 
     #[inline(always)]
-    fn is_interrupted(self) -> bool {
-        self.terms & UNINTERRUPTIBLE == 0 && Block::current().state.get().is_interrupted()
+    fn is_interrupted(self, thread: &Block) -> bool {
+        self.terms & UNINTERRUPTIBLE == 0 && thread.state.get().is_interrupted()
     }
 
     #[inline(always)]
@@ -141,16 +141,20 @@ impl Wait {
         self.deadline != NEVER && clock::now() >= self.deadline
     }
 
-    /// Whether [`Self::check`] would fail.
-    #[inline(always)]
-    pub(super) fn is_over(self) -> bool {
-        self.is_interrupted() || self.is_late()
+    /// Whether [`Self::check`] would fail. `thread` is the current one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn is_over_for(self, thread: &Block) -> bool {
+        self.is_interrupted(thread) || self.is_late()
     }
 
     /// Fails if the current thread is interrupted, which clears the flag unless it is cancelled.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check_interrupt(self) -> Result<(), WaitError> {
-        if self.is_interrupted() && super::take_interrupt() { Err(WaitError::Interrupted) } else { Ok(()) }
+        if self.is_interrupted(Block::current()) && super::take_interrupt() {
+            Err(WaitError::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails as [`Self::check_interrupt`] does, or if the deadline has passed.

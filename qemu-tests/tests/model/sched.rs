@@ -182,8 +182,8 @@ mod handle {
 }
 
 mod park {
-    pub fn park_in(_: &mut crate::arch::Section, _: super::wait::Wait) {
-        super::block::Block::current().park();
+    pub fn park_in(_: &mut crate::arch::Section, thread: &super::block::Block, _: super::wait::Wait) {
+        thread.park();
     }
 }
 

@@ -3,7 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Stack;
-use super::freezer::{self, Keeper};
+use super::freezer;
+use super::keeper::{self, Keeper};
 use super::pages::Pages;
 use super::residency::{Flag, Phase};
 
@@ -102,7 +103,7 @@ fn bring_in(kernel: &KernelStack, stack: &'static Stack, depth: u32, priority: P
     }
     while pages.count() < depth {
         pages.grow(&mut keeper.supplies, &[], priority)?;
-        freezer::count_growth(stack);
+        keeper::count_growth(stack);
     }
     Some(())
 }

@@ -9,7 +9,9 @@
 
 mod fault;
 mod freezer;
+mod keeper;
 mod pages;
+mod queue;
 mod residency;
 mod slots;
 
@@ -18,7 +20,8 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 pub use fault::{Fault, Faulter, resolve};
-pub use freezer::{POLICY, Statistics, freeze_now, reclaim, statistics, tend};
+pub use freezer::{Statistics, freeze_now, reclaim, statistics, tend};
+pub use keeper::POLICY;
 pub use residency::Tenancy;
 use residency::{Flag, Residency};
 pub use slots::{Limit, acquire, acquire_resident};

@@ -1,0 +1,84 @@
+//! Which thread a carrier runs next: the one in its run-next slot, unless it is time to be fair to the oldest.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::block::{Block, Runnable};
+use super::carrier::{CELLS, Carrier, dequeued, freezes_eagerly};
+use crate::arch;
+
+/// One pick in so many serves the oldest threads, whatever is in the run-next slot. Prime, so as not to fall into step
+/// with a program's own rhythm.
+const FAIRNESS: u32 = 61;
+/// So does one join in so many. This is much rarer, since each opens another branch of a spawn tree.
+const CLAIM_FAIRNESS: u32 = 4096;
+
+impl Carrier<'_> {
+    /// Takes `thread` out of this carrier's queue, if it is there.
+    #[inline(always)]
+    pub fn claim(self, thread: &Block) -> Option<Runnable> {
+        self.local().claims.update(|claims| claims.wrapping_add(1));
+        if self.local().claims.get().is_multiple_of(CLAIM_FAIRNESS) {
+            self.local().picks.set(0);
+            return None;
+        }
+        if self.needs_attention() {
+            return None;
+        }
+        self.queue().claim(thread.position.load(Relaxed).into(), thread.into()).map(dequeued)
+    }
+
+    /// Chooses the thread to run next. Without attention, `None` means that there is none.
+    #[inline(always)]
+    pub fn pick(self) -> Option<Runnable> {
+        let picks = self.local().picks.get();
+        if picks > 0 && !self.needs_attention() {
+            self.local().picks.set(picks - 1);
+            if let Some(thread) = self.queue().take_next().map(dequeued).or_else(|| self.pop()) {
+                return Some(thread);
+            }
+        }
+        self.pick_slowly()
+    }
+
+    #[inline(always)]
+    fn pop(self) -> Option<Runnable> {
+        self.queue().pop().map(dequeued).inspect(|_| self.local().new_turn.set(true))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pick_slowly(self) -> Option<Runnable> {
+        if freezes_eagerly() && arch::on_thread_stack() && self.needs_attention() {
+            return None;
+        }
+        let picks = self.local().picks.get().checked_sub(1).unwrap_or(FAIRNESS);
+        self.local().picks.set(picks);
+        let is_fair = picks == FAIRNESS;
+        if !self.needs_attention() {
+            self.pick_unbound(is_fair)
+        } else if self.is_retired() {
+            self.give_away();
+            self.pick_bound()
+        } else if picks.is_multiple_of(2) {
+            self.pick_bound().or_else(|| self.pick_unbound(is_fair))
+        } else {
+            self.pick_unbound(is_fair).or_else(|| self.pick_bound())
+        }
+    }
+
+    fn pick_unbound(self, is_fair: bool) -> Option<Runnable> {
+        if !is_fair && let Some(next) = self.queue().take_next() {
+            return Some(dequeued(next));
+        }
+        let oldest = self.pop();
+        self.refill(if oldest.is_some() { is_fair.into() } else { CELLS / 2 });
+        oldest.or_else(|| self.pop()).or_else(|| self.queue().take_next().map(dequeued))
+    }
+
+    fn pick_bound(self) -> Option<Runnable> {
+        let mut inbox = self.shared().inbox.lock();
+        let thread = inbox.pop().inspect(|_| self.local().new_turn.set(true));
+        self.shared().attention.store(inbox.len() > 0 || self.is_retired() || freezes_eagerly(), Relaxed);
+        thread
+    }
+}
