@@ -1,6 +1,7 @@
 //! What a carrier does on its own stack: thaw the next thread, or steal one, or halt.
 
 use core::cell::Cell;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::block::Runnable;
 use super::carrier::{self, CELLS, Carrier, IDLE, SHARED, Shared, dequeued};
@@ -23,6 +24,10 @@ per_core! {
     /// When this core last stole.
     static LAST_THEFT: Cell<u64> = Cell::new(0);
 }
+
+/// When a lone thread was last stolen. If a host stops the waker's core whenever it interrupts another, every hand-off
+/// looks stuck and is stolen; so the robbed carrier naps as the watcher, and the next ones wake nobody.
+static LAST_LONE_THEFT: AtomicU64 = AtomicU64::new(0);
 
 /// Makes this core a carrier.
 ///
@@ -91,7 +96,8 @@ fn find_work(carrier: Carrier) -> Runnable {
 fn search(carrier: Carrier) -> Option<Runnable> {
     let mut nap = NAP_NANOS.0;
     loop {
-        let (give_up, mut saw_hand_offs) = (clock::now() + SEARCH_NANOS, false);
+        let start = clock::now();
+        let (give_up, mut saw_hand_offs) = (start + SEARCH_NANOS, start < LAST_LONE_THEFT.load(Relaxed) + NAP_NANOS.0);
         loop {
             let found = look_at_home(carrier);
             if found.is_some() || carrier.is_retired() {
@@ -144,6 +150,7 @@ fn steal(carrier: Carrier, victim: &Shared, saw_hand_offs: &mut bool) -> Option<
                 *saw_hand_offs = true;
                 return None;
             }
+            LAST_LONE_THEFT.store(clock::now(), Relaxed);
         }
         Backlog::Surplus => {}
     }
