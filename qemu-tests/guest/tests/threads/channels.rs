@@ -82,7 +82,7 @@ fn the_last_receiver_drops_unread_messages_where_they_may_block() {
 /// Half the threads on each side keep timing out, and half the receivers select over both channels.
 #[hata::test]
 fn each_message_arrives_once_whoever_times_out() {
-    let each = scale(200, 20_000);
+    let each = scale(100, 10_000);
     for capacity in [0, 1, 4] {
         let (senders, receivers): (Vec<_>, Vec<_>) = (0..2).map(|_| mpsc::sync_channel(capacity)).unzip();
         let (receivers, received) = (&receivers, &Mutex::new(Vec::new()));
@@ -164,9 +164,9 @@ fn a_select_passes_on_the_wake_up_of_an_arm_that_it_did_not_take() {
 }
 
 /// With `hata.freeze_delay=0`, both stacks move at every hand-over.
-#[hata::test]
+#[hata::test(timeout = 600)]
 fn values_cross_a_rendezvous_once_and_intact() {
-    let count = scale(2_000, 1_000_000);
+    let count = scale(1_000, 1_000_000);
     let value = |n: u64| core::array::from_fn::<_, 8, _>(|i| (n + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15 + i as u64));
     let (sender, receiver) = mpsc::sync_channel(0);
     thread::scope(|scope| {

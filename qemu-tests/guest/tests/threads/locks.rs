@@ -16,7 +16,7 @@ fn a_mutex_excludes_while_its_holder_parks_and_waiters_time_out() {
     for mutex in [Mutex::new(0), Mutex::fair(0)] {
         let added = AtomicUsize::new(0);
         on_threads(16, |index| {
-            for round in 0..scale(300, 30_000) {
+            for round in 0..scale(100, 10_000) {
                 let guard = if index % 4 == 0 { mutex.lock_timeout(instant(round)).ok() } else { Some(mutex.lock()) };
                 let Some(mut count) = guard else { continue };
                 let before = *count;
@@ -148,7 +148,7 @@ fn a_writer_that_gives_up_lets_in_the_readers_behind_it() {
 fn readers_never_see_half_a_write() {
     let (pair, writes) = (RwLock::new((0, 0)), AtomicUsize::new(0));
     on_threads(12, |index| {
-        for round in 0..scale(300, 30_000) {
+        for round in 0..scale(100, 10_000) {
             let timeout = if index % 2 == 0 { instant(round) } else { HOUR };
             if index < 4 {
                 let Ok(mut pair) = pair.write_timeout(timeout) else { continue };

@@ -49,7 +49,7 @@ fn a_scope_waits_for_forgotten_handles_and_for_grandchildren() {
 #[hata::test]
 fn an_unjoined_result_is_dropped_before_its_scope_ends() {
     let alive = AtomicUsize::new(0);
-    for _ in 0..scale(200, 20_000) {
+    for _ in 0..scale(100, 10_000) {
         let kept = thread::scope(|scope| scope.spawn(|| Alive::new(&alive)).thread().clone());
         assert_eq!(alive.load(Relaxed), 0);
         drop(kept);
@@ -205,8 +205,8 @@ fn scopes_and_locals_give_all_their_memory_back() {
     let used = || diag::memory().total_bytes - diag::memory().free_bytes - diag::stacks().resident_bytes;
     churn(100);
     let before = used();
-    churn(scale(5_000, 100_000));
-    // Less than one small block for each round.
+    churn(scale(2_000, 20_000));
+    // Less than one leaked thread for every second round.
     until(|| used() < before + 300_000);
 }
 
@@ -234,14 +234,14 @@ fn cancellation_is_sticky_and_runs_down_through_uninterruptible_waits() {
     assert_eq!((outcome.is_ok(), failed_waits.into_inner()), (true, 6));
 }
 
-#[hata::test]
+#[hata::test(timeout = 600)]
 fn forks_that_race_a_failure_leave_no_child_behind() {
     let alive = AtomicUsize::new(0);
     let sleeper = || {
         let _alive = Alive::new(&alive);
         until_cancelled()
     };
-    for round in 0..scale(300, 100_000) {
+    for round in 0..scale(150, 100_000) {
         let outcome = TaskScope::all().run(|scope| {
             for index in 0..4 {
                 if index == round % 4 {

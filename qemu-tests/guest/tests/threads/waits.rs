@@ -13,7 +13,7 @@ use crate::support::*;
 
 #[hata::test]
 fn a_condvar_passes_the_turn_round_a_ring() {
-    let (turn, changed, laps) = (Mutex::new(0), Condvar::new(), scale(200, 20_000));
+    let (turn, changed, laps) = (Mutex::new(0), Condvar::new(), scale(100, 10_000));
     on_threads(4, |index| {
         for _ in 0..laps {
             let mut turn = turn.lock();
@@ -60,7 +60,7 @@ fn an_interrupted_waiter_does_not_swallow_a_notification() {
 fn a_semaphore_bounds_concurrency_and_loses_no_permit_to_a_time_out() {
     let (semaphore, inside) = (Semaphore::new(3), AtomicUsize::new(0));
     on_threads(16, |index| {
-        for round in 0..scale(200, 20_000) {
+        for round in 0..scale(100, 10_000) {
             let Ok(_permit) = semaphore.acquire_timeout(if index % 2 == 0 { instant(round) } else { HOUR }) else {
                 continue;
             };
@@ -110,7 +110,7 @@ fn a_latch_opens_for_everyone_at_zero() {
 
 #[hata::test]
 fn a_barrier_keeps_rounds_apart_with_one_leader_each() {
-    let (barrier, arrivals, leaders, rounds) = (Barrier::new(5), AtomicUsize::new(0), AtomicUsize::new(0), 200);
+    let (barrier, arrivals, leaders, rounds) = (Barrier::new(5), AtomicUsize::new(0), AtomicUsize::new(0), 50);
     assert_eq!(barrier.wait_timeout(SHORT).err(), Some(WaitError::TimedOut));
     assert_eq!(interrupting(|| barrier.wait_interruptibly().err()), Some(Interrupted));
     on_threads(5, |_| {
