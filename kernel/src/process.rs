@@ -135,11 +135,11 @@ macro_rules! __entry {
                 $crate::process::Termination::report($main())
             }
 
-            #[cfg(not(any(target_os = "none", test)))]
+            #[cfg(not(target_os = "none"))]
             #[unsafe(export_name = "main")]
             extern "C" fn on_the_host() -> i32 {
                 extern crate std;
-                std::eprintln!("This program runs on the Hata kernel: start it with `cargo hata run`.");
+                std::eprintln!("This program runs on the Hata kernel: use `cargo hata run` or `cargo hata test`.");
                 2
             }
         };
