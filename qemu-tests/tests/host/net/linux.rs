@@ -212,16 +212,13 @@ fn answer_http(stream: TcpStream, body: &str) -> std::io::Result<()> {
     write!(&stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
 
-/// Opens `count` echo connections, uses each once, and holds them. A process has a limited number of descriptors.
+/// Opens `count` echo connections, uses each once, says so, and holds them. A process has a limited number of descriptors.
 fn hold_idle(port: u16, count: usize) -> Result<Helper> {
     let script = format!(
         "ulimit -n hard; for ((i = 0; i < {count}; i++)); do exec {{fd}}<>/dev/tcp/{GUEST}/{port} || exit; printf x >&$fd; done; \
          echo held; read"
     );
-    let mut holder =
-        Helper::start(Command::new("bash").args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()))?;
-    ensure!(holder.0.stdout.take().unwrap().read(&mut [0])? == 1, "the connections were not all made");
-    Ok(holder)
+    Helper::start(Command::new("bash").args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 
 /// The median round trip, from the best of a few rounds.
@@ -245,8 +242,11 @@ fn idle_connections_cost_little() -> Result<()> {
         let _guest = boot(machine().tap(TAP), &program)?;
         let active = connect((GUEST, ECHO))?;
         let (alone, free) = (latency(&active)?, count("free_bytes")?);
-        let holders =
+        let mut holders =
             (ECHO..).take(ECHO_PORTS).map(|port| hold_idle(port, idle / ECHO_PORTS)).collect::<Result<Vec<_>>>()?;
+        for holder in &mut holders {
+            ensure!(holder.0.stdout.take().unwrap().read(&mut [0])? == 1, "the connections were not all made");
+        }
         eventually("every connection has frozen", || Ok(count("buffer_bytes")? == 0))?;
         assert_eq!(count("connections")?, idle + 1);
         let (bytes, interrupts) = (free.saturating_sub(count("free_bytes")?), count("interrupts")?);
