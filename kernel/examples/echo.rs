@@ -10,8 +10,9 @@ use hata::net::{TcpListener, TcpStream, UdpSocket};
 use hata::{eprintln, println, thread};
 
 const ADDRESS: &str = "0.0.0.0:7";
-/// Holds the longest datagram that Ethernet carries.
-const BUFFER: usize = 1500;
+/// It is on the stack, so it counts toward what an idle connection costs.
+const STREAM_BUFFER: usize = 512;
+const MAX_DATAGRAM: usize = 1472;
 
 #[hata::main]
 fn main() -> io::Result<()> {
@@ -29,7 +30,7 @@ fn main() -> io::Result<()> {
 
 fn echo_stream(mut stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let mut buf = [0; BUFFER];
+    let mut buf = [0; STREAM_BUFFER];
     loop {
         match stream.read(&mut buf)? {
             0 => return Ok(()),
@@ -39,7 +40,7 @@ fn echo_stream(mut stream: TcpStream) -> io::Result<()> {
 }
 
 fn echo_datagrams(socket: &UdpSocket) -> io::Result<()> {
-    let mut buf = [0; BUFFER];
+    let mut buf = [0; MAX_DATAGRAM];
     loop {
         let (len, sender) = socket.recv_from(&mut buf)?;
         // Two echo services would answer each other for ever. A sender that cannot be answered stops no other.

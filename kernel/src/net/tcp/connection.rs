@@ -166,7 +166,8 @@ impl State {
         self.send_bare(Control::None, self.furthest(), now);
     }
 
-    #[inline]
+    /// Out of line, or its frame would stay on the stack of every thread that parks in a read.
+    #[inline(never)]
     pub(super) fn transmit(&mut self, now: Instant) {
         if let (Phase::Open, Some(engine)) = (&self.phase, &mut self.engine) {
             engine.transmit(now.as_nanos(), &mut self.path.sink(now));

@@ -253,8 +253,8 @@ fn idle_connections_cost_little() -> Result<()> {
         thread::sleep(Duration::from_millis(300));
         // Linux says a few things of its own on a new link.
         assert!(count("interrupts")? < interrupts + 10);
-        // The heap keeps some of what the buffers took while the connections opened, however many those are.
-        assert!(bytes < (96 << 20) + 4096 * idle, "{bytes} bytes");
+        // So that 100,000 fit in 1 GiB. The heap keeps some of what buffers took while the connections opened.
+        assert!(bytes < (32 << 20) + 8000 * idle, "{bytes} bytes");
         let crowded = latency(&active)?;
         (0..scale(500, 20_000)).try_for_each(|_| exchange((GUEST, ECHO), b"short").map(drop))?;
         let churned = latency(&active)?;
