@@ -107,8 +107,8 @@ impl Machine {
     fn add_boot(&self, qemu: &mut Command, image: &Path) -> Result<()> {
         match self.boot {
             Boot::Direct => {
-                // Probing the empty SATA controller takes a quarter of the time before the kernel starts. Extra
-                // arguments may use it, though, or name a machine that has no such option.
+                // The firmware spends about 10 ms on probing the empty SATA controller. Extra arguments may use it,
+                // though, or name a machine that has no such option.
                 if self.qemu_args.is_empty() {
                     qemu.args(["-machine", "sata=off"]);
                 }
