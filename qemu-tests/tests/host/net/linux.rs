@@ -213,9 +213,11 @@ fn answer_http(stream: TcpStream, body: &str) -> std::io::Result<()> {
 }
 
 /// Opens `count` echo connections, uses each once, says so, and holds them. A process has a limited number of descriptors.
+/// It reads each echo, or its exit would send resets, which are not repeated when the tap drops them.
 fn hold_idle(port: u16, count: usize) -> Result<Helper> {
     let script = format!(
-        "ulimit -n hard; for ((i = 0; i < {count}; i++)); do exec {{fd}}<>/dev/tcp/{GUEST}/{port} || exit; printf x >&$fd; done; \
+        "ulimit -n hard; for ((i = 0; i < {count}; i++)); do exec {{fd}}<>/dev/tcp/{GUEST}/{port} || exit; printf x >&$fd; \
+         read -n1 -u $fd; done; \
          echo held; read"
     );
     Helper::start(Command::new("bash").args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()))
