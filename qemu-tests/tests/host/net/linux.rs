@@ -72,7 +72,6 @@ fn a_slow_reader_gets_all_from_a_dropped_stream() -> Result<()> {
 fn the_receive_ring_recovers_from_an_overrun() -> Result<()> {
     let socket = UdpSocket::bind((HOST, 0))?;
     (0..20_000).for_each(|_| _ = socket.send_to(&[0; 1400], (GUEST, 9)));
-    thread::sleep(Duration::from_millis(200));
     // More round trips, one at a time, than the ring has buffers.
     let stream = connect((GUEST, ECHO))?;
     (0..600).try_for_each(|_| echo_once(&stream))

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::process::{Child, Command};
 use std::{env, thread};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use qemu_tests::*;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
@@ -56,9 +56,11 @@ pub fn boot(machine: Machine, program: &Program) -> Result<Guest> {
 /// Gives the `netprobe` at `address` an order, and returns its answer.
 pub fn order_at(address: Ipv4Addr, order: &str) -> Result<String> {
     let (socket, mut answer) = (UdpSocket::bind((HOST, 0))?, [0; 1500]);
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.send_to(order.as_bytes(), (address, CONTROL))?;
-    let len = socket.recv(&mut answer)?;
+    // A tap's queue drops what a burst leaves no room for, so the one order that changes nothing is repeated.
+    let tries = if order == "stats" { 100 } else { 1 };
+    socket.set_read_timeout(Some(PATIENCE / tries))?;
+    let ask = |_| socket.send_to(order.as_bytes(), (address, CONTROL)).and_then(|_| socket.recv(&mut answer)).ok();
+    let len = (0..tries).find_map(ask).with_context(|| format!("the guest did not answer {order:?}"))?;
     Ok(String::from_utf8_lossy(&answer[..len]).into())
 }
 
