@@ -12,7 +12,7 @@ use super::chain::Chain;
 use super::idle::{Backlog, Idle};
 use super::run_queue::{Owner, RunQueue};
 use crate::arch::clock::{self, NEVER};
-use crate::arch::{self, Here, MAX_CORES, Section, SpinLock, apic, per_core};
+use crate::arch::{self, Here, MAX_CORES, Section, SpinLock, apic, cpu, per_core, traps};
 use crate::atomic::fence_after_rmw;
 use crate::memory::stack;
 
@@ -60,6 +60,8 @@ pub struct Shared {
     /// Keeps picks off the fast path: `inbox` has threads, the carrier is retired, or every unmount freezes. Written
     /// under the inbox's lock.
     pub attention: AtomicBool,
+    /// A setting has changed, so the timer may be set wrongly.
+    pub outdated: AtomicBool,
     pub mounts: Counter,
     pub spawned: Counter,
     pub started: Counter,
@@ -83,11 +85,14 @@ pub struct Local {
     pub slice_end: Cell<Option<u64>>,
     /// When the timer will fire.
     pub alarm: Cell<Option<u64>>,
+    /// The cores to interrupt at the next checkpoint, one bit each.
+    to_kick: Cell<u64>,
 }
 
 per_core! {
     hot pub static SHARED: Shared = Shared {
         attention: AtomicBool::new(false),
+        outdated: AtomicBool::new(false),
         mounts: Counter(AtomicUsize::new(0)),
         spawned: Counter(AtomicUsize::new(0)),
         started: Counter(AtomicUsize::new(0)),
@@ -99,7 +104,7 @@ per_core! {
     };
 }
 per_core! {
-    hot static LOCAL: Local = Local { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None) };
+    hot static LOCAL: Local = Local { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None), to_kick: Cell::new(0) };
 }
 pub static IDLE: Idle = Idle::new();
 
@@ -239,8 +244,7 @@ impl<'a> Carrier<'a> {
         let mut inbox = home.inbox.lock();
         inbox.push(thread);
         home.attention.store(true, Relaxed);
-        drop(inbox);
-        apic::kick(self.section, core);
+        self.kick_soon(core);
     }
 
     /// Sees to it that queued threads get a core: this one when the slice ends, or an idle one.
@@ -258,7 +262,23 @@ impl<'a> Carrier<'a> {
     pub fn wake_sleeper(self) {
         if let Some(core) = IDLE.claim_sleeper() {
             self.shared().kicks.add(1);
-            apic::kick(self.section, core);
+            self.kick_soon(core);
+        }
+    }
+
+    /// Interrupts `core` once the section ends. The waker usually holds the lock that the woken thread takes first, and
+    /// a host may stop the sender of an interrupt in order to run its receiver.
+    fn kick_soon(self, core: usize) {
+        self.local().to_kick.update(|cores| cores | 1 << core);
+        cpu::request_checkpoint(traps::KICK);
+    }
+
+    #[inline]
+    pub fn send_kicks(self) {
+        let mut cores = self.local().to_kick.take() & !(1 << arch::core_id());
+        while cores != 0 {
+            apic::kick(self.section, cores.trailing_zeros() as usize);
+            cores &= cores - 1;
         }
     }
 
@@ -331,6 +351,7 @@ pub fn policy_changed() {
     for (core, carrier) in SHARED.iter().enumerate() {
         let inbox = carrier.inbox.lock();
         carrier.attention.store(true, Relaxed);
+        carrier.outdated.store(true, Ordering::Release);
         apic::kick(inbox.section(), core);
     }
 }

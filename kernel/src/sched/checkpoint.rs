@@ -4,7 +4,7 @@
 //! that got its turn part of the way through one period keeps the core until the end of the next.
 
 use core::mem::ManuallyDrop;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::block::Block;
 use super::carrier::{CELLS, Carrier, POLICY};
@@ -26,13 +26,14 @@ pub struct Served {
 
 /// Acts on the lines that have fired.
 pub fn serve(carrier: Carrier) -> Served {
-    let fired = cpu::take_fired();
+    let mut fired = cpu::take_fired();
     let mut served = Served { woke: line::dispatch(fired), slice_is_over: false };
     let local = carrier.local();
     if fired & 1 << KICK != 0 {
-        // The kick may have brought work, or a shorter time slice.
-        let longest = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
-        local.slice_end.update(|end| end.filter(|&end| end <= longest));
+        if carrier.shared().outdated.load(Relaxed) && carrier.shared().outdated.swap(false, Acquire) {
+            local.slice_end.set(None);
+            fired |= 1 << TIMER;
+        }
         carrier.start_slice_if_contended();
     }
     let now = (fired & 1 << TIMER != 0).then(clock::now);
@@ -48,6 +49,7 @@ pub fn serve(carrier: Carrier) -> Served {
         local.alarm.set(None);
         carrier.wake_by(sweep.min(timers).min(local.slice_end.get().unwrap_or(NEVER)));
     }
+    carrier.send_kicks();
     served
 }
 

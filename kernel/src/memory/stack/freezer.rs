@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Stack;
 use super::keeper::{FLUSH_PATIENCE_NANOS, Keeper, LEDGERS};
-use crate::arch::{self, KernelStack, PAGE, Section, apic, clock};
+use crate::arch::{self, KernelStack, PAGE, Section, apic, clock, cpu, traps};
 use crate::memory::tlb;
 
 /// How long a core that is out of memory waits for the others to free theirs.
@@ -17,6 +17,10 @@ pub fn tend(section: &Section, now: Option<u64>) -> Option<u64> {
     tlb::catch_up(section);
     if LEDGERS.get(section).reclaim.load(Relaxed) {
         section.on_kernel_stack(|kernel| Keeper::get(kernel).give_up_memory(kernel));
+        if now.is_none() && LEDGERS.get(section).reclaim.load(Relaxed) {
+            // It waits for a flush, and the timer will bring it back.
+            cpu::request_checkpoint(traps::TIMER);
+        }
     }
     now.map(|now| section.on_kernel_stack(move |kernel| Keeper::get(kernel).sweep(kernel, now)))
 }

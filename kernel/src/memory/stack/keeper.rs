@@ -254,13 +254,15 @@ impl Keeper {
     /// Does one step of a sweep, and says when the next is due.
     pub(super) fn sweep(&mut self, kernel: &KernelStack, now: u64) -> u64 {
         self.collect(kernel);
+        let a_period_on = now.saturating_add((POLICY.delay_nanos.load(Relaxed) / 2).max(MIN_PERIOD_NANOS));
+        self.next_sweep = self.next_sweep.min(a_period_on);
         if self.unswept == 0 && now < self.next_sweep {
             return self.next_visit(kernel, now);
         }
         if self.unswept == 0 {
             self.unswept = self.resident.len;
             self.shed_spare_tables(kernel, self.supplies.spare.len() / 2);
-            self.next_sweep = now.saturating_add((POLICY.delay_nanos.load(Relaxed) / 2).max(MIN_PERIOD_NANOS));
+            self.next_sweep = a_period_on;
             self.earned_budget -= self.earned_budget.saturating_sub(self.resident_pages()).div_ceil(SPARED as usize);
         }
         let enough = self.hidden_pages + BATCH;

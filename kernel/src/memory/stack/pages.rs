@@ -76,43 +76,54 @@ impl<'a> Pages<'a> {
     #[inline(always)]
     pub fn grow(&mut self, supplies: &mut Supplies, bytes: &[u8], priority: Priority) -> Option<()> {
         let frame = frames::allocate(self.kernel, priority)?;
-        // SAFETY: the frame is ours until it is mapped, the stack is locked, and that page has no frame.
+        // SAFETY: the frame is ours until it is mapped.
         unsafe {
             if !bytes.is_empty() {
                 bytes.as_ptr().copy_to_nonoverlapping((frame + PAGE - bytes.len()) as *mut u8, bytes.len());
             }
-            let address = self.address(self.count());
-            if paging::map_stack(self.kernel, address, frame, &mut supplies.spare, priority).is_none() {
+            self.append(supplies, frame, priority).or_else(|| {
                 frames::free(self.kernel, frame);
-                return None;
-            }
+                None
+            })
         }
+    }
+
+    /// # Safety
+    /// The frame is the caller's, and if this succeeds, the stack's.
+    #[inline(always)]
+    unsafe fn append(&mut self, supplies: &mut Supplies, frame: usize, priority: Priority) -> Option<()> {
+        // SAFETY: the stack is locked, and the page below the others has no frame.
+        unsafe { paging::map_stack(self.kernel, self.address(self.count()), frame, &mut supplies.spare, priority)? };
         self.stack.pages.store(self.count() + 1, Relaxed);
         Some(())
     }
 
     /// Frees all but the `live` bytes at the top of a hidden stack, whose epoch has passed. Whole pages stay where they
-    /// are, as does a part of one that is too big to be worth copying. Without memory for the chunk, nothing changes.
+    /// are. If the rest is too big for a size class, its frame is the chunk. Without memory, nothing changes.
     #[inline(always)]
     pub fn freeze(&mut self, supplies: &mut Supplies, live: usize) -> Option<()> {
-        let (mut kept, part) = ((live / PAGE) as u32, live % PAGE);
-        let mut chunk = None;
-        match class::of(part, 1) {
-            _ if part == 0 => {}
-            None => kept += 1,
-            Some(class) => chunk = Some(supplies.chunks.take(self.kernel, class, Priority::Stack)?),
-        }
-        *self.chunk() = chunk;
+        let (kept, part) = ((live / PAGE) as u32, live % PAGE);
+        let class = class::of(part, 1).filter(|_| part > 0);
+        let mut chunk = match class {
+            Some(class) => Some(supplies.chunks.take(self.kernel, class, Priority::Stack)?),
+            None => None,
+        };
         for above in kept..self.count() {
             let frame = self.page(above).remove(&mut supplies.retired);
             // SAFETY: the page was hidden before an epoch that has passed, and the chunk's class holds `part` bytes.
             unsafe {
-                if let Some(chunk) = chunk.take() {
-                    chunk.as_ptr().copy_from_nonoverlapping((frame + PAGE - part) as *const u8, part);
+                match chunk {
+                    _ if above > kept || part == 0 => {}
+                    Some(chunk) => chunk.as_ptr().copy_from_nonoverlapping((frame + PAGE - part) as *const u8, part),
+                    None => {
+                        chunk = NonNull::new(frame as *mut u8);
+                        continue;
+                    }
                 }
                 frames::free(self.kernel, frame);
             }
         }
+        *self.chunk() = chunk;
         self.stack.pages.store(kept, Relaxed);
         self.lock.set_phase(Phase::Frozen);
         Some(())
@@ -124,10 +135,15 @@ impl<'a> Pages<'a> {
         let (kept, chunk) = (self.count(), *self.chunk());
         if let Some(chunk) = chunk {
             let part = self.stack.live_bytes() % PAGE;
-            // SAFETY: `freeze` made the chunk of this size, and the stack pointer has not moved since.
+            // SAFETY: `freeze` made the chunk for this size, and the stack pointer has not moved since.
             unsafe {
-                self.grow(supplies, core::slice::from_raw_parts(chunk.as_ptr(), part), priority)?;
-                supplies.chunks.give(self.kernel, class::of(part, 1)?, chunk);
+                match class::of(part, 1) {
+                    Some(class) => {
+                        self.grow(supplies, core::slice::from_raw_parts(chunk.as_ptr(), part), priority)?;
+                        supplies.chunks.give(self.kernel, class, chunk);
+                    }
+                    None => self.append(supplies, chunk.addr().get(), priority)?,
+                }
             }
             *self.chunk() = None;
         } else if kept == 0 {

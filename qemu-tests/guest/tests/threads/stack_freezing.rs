@@ -40,7 +40,7 @@ fn a_stack_of_any_depth_comes_back_as_it_was() {
     let threads: Vec<_> =
         (0..120).map(|levels| thread::spawn(move || patterned(levels, levels, &thread::park))).collect();
     for stack in threads.iter().map(when_frozen) {
-        assert!(stack.page_bytes < stack.live_bytes + PAGE / 2 + 64, "{stack:?} keeps a page that is mostly unused");
+        assert_eq!(stack.page_bytes, stack.live_bytes / PAGE * PAGE, "{stack:?} keeps more than its whole pages");
     }
     release(threads);
 }
