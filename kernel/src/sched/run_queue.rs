@@ -1,6 +1,6 @@
 //! A carrier's bounded queue of runnable threads, and its run-next slot.
 //!
-//! Only the owner fills a cell or moves `head` and `tail`. Anyone takes a thread by swapping its cell with null, so each
+//! Only the owner fills a cell or moves `head` and `tail`. Anyone takes a thread by exchanging it for null, so each
 //! is taken once, and the owner steps over the holes. Go's queue, where takers move `head`, steals a batch with one
 //! atomic operation; but it cannot give up a thread from the middle, which is how a join runs its child at once.
 
@@ -19,8 +19,8 @@ pub struct RunQueue<T, const CELLS: usize> {
 
 #[inline(always)]
 fn take<T>(cell: &AtomicPtr<T>) -> Option<NonNull<T>> {
-    NonNull::new(cell.load(Ordering::Relaxed))?;
-    NonNull::new(cell.swap(null_mut(), Ordering::Acquire))
+    let seen = NonNull::new(cell.load(Ordering::Relaxed))?;
+    NonNull::new(cell.compare_exchange(seen.as_ptr(), null_mut(), Ordering::Acquire, Ordering::Relaxed).ok()?)
 }
 
 /// What any core may do.
