@@ -29,6 +29,21 @@ pub struct Buffer {
     writable: bool,
 }
 
+/// Keeps a store to the ring ahead of the next load from it.
+///
+/// With one emulated core, QEMU 7.2 leaves fences out although its devices run on another host thread, and under load an
+/// interrupt or a notification is lost. It reads the time-stamp counter under a lock, which is a fence on the host; a
+/// real CPU takes only a few cycles for that.
+#[inline]
+fn fence_against_device() {
+    fence(Ordering::SeqCst);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86_64 CPU has the instruction, and it changes only these registers.
+    unsafe {
+        core::arch::asm!("rdtsc", out("eax") _, out("edx") _, options(nostack, preserves_flags));
+    }
+}
+
 impl Buffer {
     /// Memory that the device reads.
     #[inline]
@@ -194,7 +209,7 @@ impl Queue {
         self.published = self.added;
         self.store(self.available + INDEX, self.added);
         // The device asks for a notification and then reads the index; one of the two sides must see the other's store.
-        fence(Ordering::SeqCst);
+        fence_against_device();
         let wanted = if self.event_index {
             let event = self.load(self.used + ENTRIES + usize::from(self.size) * size_of::<UsedElem>());
             self.added.wrapping_sub(event).wrapping_sub(1) < fresh
@@ -259,7 +274,7 @@ impl Queue {
     pub fn enable_interrupts(&mut self) -> bool {
         self.suppress(self.popped, AvailF::empty());
         // The mirror image of the fence in `publish`.
-        fence(Ordering::SeqCst);
+        fence_against_device();
         !self.has_used()
     }
 

@@ -133,10 +133,10 @@ fn a_mount_before_or_after_the_flush_keeps_its_stack() {
 fn a_thread_that_flushes_while_it_runs_keeps_its_stack() {
     no_write_is_lost(|core| {
         core.run(|core| {
- core.increment();
- core.increment();
- core.checkpoint();
- });
+            core.increment();
+            core.increment();
+            core.checkpoint();
+        });
     });
 }
 
