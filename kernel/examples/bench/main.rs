@@ -8,9 +8,14 @@
 
 extern crate alloc;
 
+mod compute;
 mod disk;
+mod heap;
 mod http;
+mod parks;
 mod primitives;
+mod sampler;
+mod scopes;
 mod sync;
 mod threads;
 
@@ -19,16 +24,25 @@ use alloc::vec::Vec;
 use hata::process::ExitCode;
 use hata::time::{Duration, Instant};
 use hata::{env, eprintln, println, thread};
+use sampler::Sampler;
 
-const GROUPS: &[&[Workload]] =
-    &[threads::WORKLOADS, sync::WORKLOADS, disk::WORKLOADS, http::WORKLOADS, primitives::WORKLOADS, &[BOOT]];
+const GROUPS: &[&[Workload]] = &[
+    threads::WORKLOADS,
+    sync::WORKLOADS,
+    parks::WORKLOADS,
+    scopes::WORKLOADS,
+    heap::WORKLOADS,
+    compute::WORKLOADS,
+    disk::WORKLOADS,
+    http::WORKLOADS,
+    primitives::WORKLOADS,
+    &[BOOT],
+];
 
 /// The host times this line from the start of QEMU.
 const BOOT: Workload = Workload { name: "boot", method: Method::Hosted(|| println!("start")) };
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(2);
-const MIN_SAMPLES: usize = 4;
-const MAX_SAMPLES: usize = 400;
 
 struct Workload {
     name: &'static str,
@@ -36,9 +50,11 @@ struct Workload {
 }
 
 enum Method {
-    /// Sampled until the time is up.
+    /// Sampled until the time is up, each time on a new thread.
     Repeated { unit: &'static str, sample: fn() -> f64 },
-    /// Sampled once, since a second sample would reuse the first one's memory.
+    /// Sets up what its samples share, and takes them itself.
+    Staged { unit: &'static str, run: fn(&mut Sampler) },
+    /// Sampled once, since a second sample would reuse the first one's memory. So it runs only when it is named.
     Once { unit: &'static str, sample: fn() -> f64 },
     /// Measured by the host, so it runs only when it is named.
     Hosted(fn()),
@@ -49,32 +65,35 @@ impl Workload {
         Self { name, method: Method::Repeated { unit, sample } }
     }
 
+    const fn staged(name: &'static str, unit: &'static str, run: fn(&mut Sampler)) -> Self {
+        Self { name, method: Method::Staged { unit, run } }
+    }
+
+    const fn once(name: &'static str, unit: &'static str, sample: fn() -> f64) -> Self {
+        Self { name, method: Method::Once { unit, sample } }
+    }
+
     fn run(&self, budget: Duration, verbose: bool) {
         let name = self.name;
-        let (unit, sample, most) = match self.method {
-            Method::Repeated { unit, sample } => (unit, sample, MAX_SAMPLES),
-            Method::Once { unit, sample } => (unit, sample, 1),
+        let mut sampler = Sampler::new(name, budget, verbose);
+        let unit = match self.method {
+            Method::Repeated { unit, sample } => {
+                sampler.repeat(|| thread::spawn(sample).join().expect("the workload failed"));
+                unit
+            }
+            Method::Staged { unit, run } => {
+                run(&mut sampler);
+                unit
+            }
+            Method::Once { unit, sample } => {
+                sampler.record(sample());
+                unit
+            }
             Method::Hosted(serve) => return serve(),
         };
-        let (start, mut samples) = (Instant::now(), Vec::new());
-        while samples.len() < most && (samples.len() < MIN_SAMPLES || start.elapsed() < budget) {
-            let value = thread::spawn(sample).join().expect("the workload failed");
-            if verbose {
-                println!("sample {name} {value}");
-            }
-            samples.push(value);
-        }
-        let (smp, value) = (cores(), settled_median(&mut samples));
+        let (smp, value) = (cores(), sampler.settled_median());
         println!(r#"{{"system": "hata", "workload": "{name}", "smp": {smp}, "value": {value:.2}, "unit": "{unit}"}}"#);
     }
-}
-
-/// All but the last third, or the last three, are warm-up.
-fn settled_median(samples: &mut [f64]) -> f64 {
-    let warm_up = samples.len().saturating_sub((samples.len() / 3).max(3));
-    let settled = &mut samples[warm_up..];
-    settled.sort_by(f64::total_cmp);
-    settled[(settled.len() - 1) / 2].midpoint(settled[settled.len() / 2])
 }
 
 #[hata::main]
@@ -95,9 +114,8 @@ fn main() -> ExitCode {
         }
     }
     if chosen.is_empty() {
-        chosen.extend(all().filter(|workload| !matches!(workload.method, Method::Hosted(_))));
+        chosen.extend(all().filter(|workload| !matches!(workload.method, Method::Once { .. } | Method::Hosted(_))));
         chosen.retain(|workload| !workload.name.starts_with("disk_") || hata::block::count() != 0);
-        chosen.sort_by_key(|workload| !matches!(workload.method, Method::Once { .. }));
     }
     chosen.into_iter().for_each(|workload| workload.run(budget, verbose));
     ExitCode::SUCCESS
@@ -119,4 +137,22 @@ fn ns_per(start: Instant, ops: usize) -> f64 {
 
 fn ms(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1000.0
+}
+
+fn sum_below(n: usize) -> usize {
+    n * (n - 1) / 2
+}
+
+/// Thirty-two bits that look random. Every peer has the same function, so that all make the same choices.
+#[inline(always)]
+fn scramble(n: usize) -> usize {
+    const GOLDEN_RATIO: usize = 0x9e37_79b9_7f4a_7c15;
+    let once = n.wrapping_mul(GOLDEN_RATIO);
+    (once ^ once >> 32).wrapping_mul(GOLDEN_RATIO) >> 32
+}
+
+/// A choice from `0..bound` that looks random.
+#[inline(always)]
+fn pick(seed: usize, bound: usize) -> usize {
+    (scramble(seed) * bound) >> 32
 }

@@ -1,21 +1,33 @@
-//! Channels, locks, and the memory of a parked thread.
+//! Channels and locks.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::{iter, mem};
+use core::hint::black_box;
+use core::mem;
 
-use hata::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use hata::sync::{Arc, Latch, Mutex, mpsc};
+use hata::sync::atomic::AtomicUsize;
+use hata::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use hata::sync::mpsc::{self, RecvTimeoutError};
+use hata::sync::{Mutex, RwLock, Semaphore};
+use hata::thread;
 use hata::time::{Duration, Instant};
-use hata::{diag, thread};
 
-use crate::{Method, Workload, fork_join, ns_per};
+use crate::{Workload, fork_join, ns_per, sum_below};
+
+const QUEUE_CAPACITY: usize = 128;
+const OPS_PER_WRITE: usize = 100;
+const PERMITS: usize = 10;
+const PATIENCE: Duration = Duration::from_millis(100);
 
 pub const WORKLOADS: &[Workload] = &[
     Workload::timed("pingpong", "ns/round trip", || 2.0 * ring(2, 20_000)),
     Workload::timed("ring", "ns/hop", || ring(10_000, 20)),
     Workload::timed("mutex", "ns/op", || mutex(1000, 1000)),
-    Workload { name: "parked_bytes", method: Method::Once { unit: "bytes/thread", sample: || parked_bytes(100_000) } },
+    Workload::timed("mutex_floor", "ns/op", || atomic_pair(1_000_000)),
+    Workload::timed("mpmc", "ns/message", || mpmc(100, 2000)),
+    Workload::timed("rwlock", "ns/op", || rwlock(1000, 500)),
+    Workload::timed("semaphore", "ns/op", || semaphore(10_000, 5)),
+    Workload::timed("timeouts", "ns/round trip", || timeouts(1000, 50)),
 ];
 
 /// Returns ns per hop. The caller is one of the `n` members; lap 0 is untimed.
@@ -55,24 +67,85 @@ fn mutex(threads: usize, each: usize) -> f64 {
     ns_per(start, threads * each)
 }
 
-/// The fall in free frames, so that page tables, resident stacks and the handles all count.
-fn parked_bytes(n: usize) -> f64 {
-    let shared = Arc::new((AtomicUsize::new(0), Latch::new(1)));
-    let before = diag::memory().free_bytes;
-    let arrive_and_wait = |shared: Arc<(AtomicUsize, Latch)>| {
-        thread::spawn(move || {
-            shared.0.fetch_add(1, Relaxed);
-            shared.1.wait().unwrap();
-        })
-    };
-    let threads: Vec<_> = iter::repeat_n(shared.clone(), n).map(arrive_and_wait).collect();
-    let mut settled = false;
-    while !settled {
-        settled = shared.0.load(Relaxed) == n;
-        thread::sleep(Duration::from_millis(100)).unwrap();
+/// What any lock of two atomic operations must cost, with no threads and no contention.
+fn atomic_pair(n: usize) -> f64 {
+    let (word, start) = (AtomicUsize::new(0), Instant::now());
+    let word = black_box(&word);
+    for _ in 0..n {
+        word.compare_exchange(0, 1, Acquire, Relaxed).unwrap();
+        assert_eq!(word.swap(0, Release), 1);
     }
-    let after = diag::memory().free_bytes;
-    shared.1.count_down();
-    threads.into_iter().for_each(|thread| thread.join().unwrap());
-    (before as f64 - after as f64) / n as f64
+    ns_per(start, n)
+}
+
+/// As many producers as consumers share one bounded channel.
+fn mpmc(pairs: usize, each: usize) -> f64 {
+    let (sender, receiver) = &*Box::leak(Box::new(mpsc::sync_channel(QUEUE_CAPACITY)));
+    let start = Instant::now();
+    let sum = fork_join(2 * pairs, move |i| match i % 2 {
+        0 => {
+            (0..each).for_each(|n| sender.send(n).unwrap());
+            0
+        }
+        _ => (0..each).map(|_| receiver.recv().unwrap()).sum(),
+    });
+    assert_eq!(sum, pairs * sum_below(each));
+    ns_per(start, pairs * each)
+}
+
+/// Writers raise two counts, and readers check that they agree.
+fn rwlock(threads: usize, each: usize) -> f64 {
+    let counts: &RwLock<[usize; 2]> = Box::leak(Box::new(RwLock::new([0; 2])));
+    let start = Instant::now();
+    fork_join(threads, move |_| {
+        for _ in 0..each / OPS_PER_WRITE {
+            counts.write().iter_mut().for_each(|count| *count += 1);
+            for _ in 1..OPS_PER_WRITE {
+                let counts = counts.read();
+                assert!(counts[0] == counts[1]);
+            }
+        }
+        0
+    });
+    assert_eq!(counts.read()[0], threads * each / OPS_PER_WRITE);
+    ns_per(start, threads * each)
+}
+
+/// Each holder yields, so that nearly every thread has to queue.
+fn semaphore(threads: usize, each: usize) -> f64 {
+    let (permits, inside) = &*Box::leak(Box::new((Semaphore::new(PERMITS), AtomicUsize::new(0))));
+    let start = Instant::now();
+    fork_join(threads, move |_| {
+        for _ in 0..each {
+            let _permit = permits.acquire().unwrap();
+            assert!(inside.fetch_add(1, Relaxed) < PERMITS);
+            thread::yield_now();
+            inside.fetch_sub(1, Relaxed);
+        }
+        0
+    });
+    ns_per(start, threads * each)
+}
+
+/// Each client has a server of its own, and awaits each reply with a time-out, again if that fires.
+fn timeouts(clients: usize, each: usize) -> f64 {
+    let start = Instant::now();
+    let sum = fork_join(clients, move |_| {
+        let ((ask, requests), (answer, replies)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
+        let server = thread::spawn(move || (0..each).for_each(|_| answer.send(requests.recv().unwrap()).unwrap()));
+        let mut sum = 0;
+        for n in 0..each {
+            ask.send(n).unwrap();
+            sum += loop {
+                match replies.recv_timeout(PATIENCE) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    reply => break reply.unwrap(),
+                }
+            };
+        }
+        server.join().unwrap();
+        sum
+    });
+    assert_eq!(sum, clients * sum_below(each));
+    ns_per(start, clients * each)
 }

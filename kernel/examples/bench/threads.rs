@@ -3,7 +3,7 @@
 use hata::thread;
 use hata::time::{Duration, Instant};
 
-use crate::{Workload, cores, fork_join, ms, ns_per};
+use crate::{Workload, cores, fork_join, ms, ns_per, sum_below};
 
 pub const WORKLOADS: &[Workload] = &[
     Workload::timed("spawn_join", "ns/op", || spawn_join(20_000)),
@@ -59,8 +59,4 @@ fn sleep(n: usize) -> f64 {
     };
     assert_eq!(fork_join(n, body), n);
     ms(start)
-}
-
-fn sum_below(n: usize) -> usize {
-    n * (n - 1) / 2
 }
