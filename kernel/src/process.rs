@@ -118,6 +118,7 @@ fn watch_console() {
 
 /// On a thread of its own, so that it works whatever state the caller of [`exit`] is in.
 fn shut_down() {
+    let _privilege = sched::Privilege::take();
     let asked = STATUS.lock().wait_for(0, Wait::new(ParkReason::Join).uninterruptible(), |status| **status);
     let next_hook = || HOOKS.lock().pop();
     let finished = crate::rt::catch_unwind(|| core::iter::from_fn(next_hook).for_each(|hook| hook()));

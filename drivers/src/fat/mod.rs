@@ -83,6 +83,7 @@ pub struct Volume<S> {
     refusal: Option<Error>,
     /// Whether the disk says that it is in use.
     flagged: bool,
+    changes: u64,
 }
 
 impl<S: Storage> Volume<S> {
@@ -100,6 +101,7 @@ impl<S: Storage> Volume<S> {
             next_file: 0,
             clock,
             flagged: layout.flags & layout::IN_USE != 0,
+            changes: 0,
         };
         if volume.refusal.is_none() {
             volume.check()?;
@@ -132,8 +134,14 @@ impl<S: Storage> Volume<S> {
         u64::from(self.table.free()) * u64::from(self.layout.cluster_size)
     }
 
+    /// A count that rises whenever a change begins.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
     /// Comes before every change.
     fn begin_change(&mut self) -> Outcome<(), S> {
+        self.changes += 1;
         match self.refusal {
             Some(refusal) => Err(refusal.into()),
             None if self.flagged => Ok(()),
@@ -161,8 +169,9 @@ impl<S: Storage> Volume<S> {
         self.storage.barrier().inspect_err(|_| self.fail())
     }
 
-    /// An error can cut a change short at any step. Stopping there leaves the disk as a crash would, which is safe.
-    fn fail(&mut self) {
+    /// Refuses every later change, because an error or a panic has cut one short. That leaves the disk as a crash
+    /// would, which is safe.
+    pub fn fail(&mut self) {
         self.refusal.get_or_insert(Error::Failed);
     }
 }

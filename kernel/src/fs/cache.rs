@@ -14,6 +14,7 @@ use hata_drivers::fat::Storage;
 
 use crate::block::Disk;
 use crate::io::{Error, ErrorKind, Result};
+use crate::memory::frames::Priority;
 use crate::sched::{Monitor, ParkReason, Wait};
 use crate::sync::Mutex;
 
@@ -24,6 +25,8 @@ const RUN: u64 = 32;
 const MIN_PAGES: usize = 256;
 /// At most this share of the cache is dirty.
 const DIRTY_SHARE: usize = 4;
+/// The capacity while the heap is down to its reserve: a few runs.
+const SHORT_PAGES: usize = 3 * RUN as usize;
 
 pub struct Cache {
     disk: &'static Disk,
@@ -100,6 +103,12 @@ impl Cache {
         Self { disk, capacity, pages: Monitor::new(Pages::default()), unflushed: Mutex::new(true) }
     }
 
+    /// The cache is filled with privilege, so it must stop growing by itself.
+    #[inline]
+    fn capacity(&self) -> usize {
+        if Priority::Heap.available() > 0 { self.capacity } else { SHORT_PAGES }
+    }
+
     pub fn read_at(&self, mut offset: u64, mut buf: &mut [u8], wait: Wait) -> Result<()> {
         while !buf.is_empty() {
             let (number, part) = split(offset, buf.len());
@@ -123,7 +132,7 @@ impl Cache {
             let (head, rest) = bytes.split_at(part.len());
             let mut pages = self.pages.lock();
             pages.check()?;
-            if pages.dirty.len() >= self.capacity / DIRTY_SHARE {
+            if pages.dirty.len() >= self.capacity() / DIRTY_SHARE {
                 drop(pages);
                 self.write_back(&mut self.unflushed.lock())?;
                 continue;
@@ -132,7 +141,7 @@ impl Cache {
                 page.bytes[part].copy_from_slice(head);
                 page.used = true;
             } else if head.len() == PAGE && !pages.loading.contains(&number) {
-                pages.insert(number, head, self.capacity);
+                pages.insert(number, head, self.capacity());
             } else {
                 drop(pages);
                 self.load(number..number + 1, steadfast())?;
@@ -157,7 +166,7 @@ impl Cache {
         let (offset, len) = self.extent(&run);
         let loaded = self.disk.read_with(offset, len, wait, |at, bytes| {
             for (number, bytes) in (run.start + (at / PAGE) as u64..).zip(bytes.chunks(PAGE)) {
-                self.pages.lock().insert(number, bytes, self.capacity);
+                self.pages.lock().insert(number, bytes, self.capacity());
             }
         });
         let mut pages = self.pages.lock();

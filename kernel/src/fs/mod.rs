@@ -69,7 +69,7 @@ pub fn copy(from: impl AsRef<str>, to: impl AsRef<str>) -> Result<u64> {
 
 /// Describes a file or directory.
 pub fn metadata(path: impl AsRef<str>) -> Result<Metadata> {
-    Mount::get()?.names.lock().volume.metadata(path.as_ref()).map(Metadata)
+    Mount::get()?.names().volume.metadata(path.as_ref()).map(Metadata)
 }
 
 /// Whether something has this path.
@@ -85,7 +85,7 @@ pub fn exists(path: impl AsRef<str>) -> Result<bool> {
 /// Lists a directory, without `.` and `..`.
 pub fn read_dir(path: impl AsRef<str>) -> Result<ReadDir> {
     let path = path.as_ref();
-    let entries = Mount::get()?.names.lock().volume.list(path)?.into_iter();
+    let entries = Mount::get()?.names().volume.list(path)?.into_iter();
     Ok(ReadDir { directory: path.trim_end_matches('/').into(), entries })
 }
 

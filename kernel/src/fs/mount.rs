@@ -4,6 +4,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
+use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
 
@@ -13,7 +14,9 @@ use super::cache::{Backing, Cache};
 use super::node::Node;
 use crate::block::Disk;
 use crate::io::{Error, ErrorKind, Result};
-use crate::sync::{Mutex, OnceLock};
+use crate::memory::heap;
+use crate::sched::{self, Privilege};
+use crate::sync::{Mutex, MutexGuard, OnceLock};
 use crate::thread::{self, Thread};
 use crate::time::{SystemTime, UNIX_EPOCH};
 use crate::{diag, eprintln, process};
@@ -29,7 +32,7 @@ static MOUNTING: Mutex<()> = Mutex::new(());
 
 pub struct Mount {
     pub cache: Arc<Cache>,
-    pub names: Mutex<Names>,
+    names: Mutex<Names>,
     /// Whether something has changed since the writer last began.
     changed: AtomicBool,
     writer: Thread,
@@ -40,20 +43,60 @@ pub struct Names {
     pub nodes: BTreeMap<FileId, Weak<Node>>,
 }
 
+/// The lock on the names. Its holder is not cut short by a deep stack or a full heap.
+pub struct Held<'a> {
+    names: MutexGuard<'a, Names>,
+    /// The thread's panics and the volume's changes when it was taken.
+    before: (u8, u64),
+    _privilege: Privilege,
+}
+
+impl Deref for Held<'_> {
+    type Target = Names;
+
+    fn deref(&self) -> &Names {
+        &self.names
+    }
+}
+
+impl DerefMut for Held<'_> {
+    fn deref_mut(&mut self) -> &mut Names {
+        &mut self.names
+    }
+}
+
+impl Drop for Held<'_> {
+    /// Even the reserve can run out. A change that was unwound must not be committed.
+    fn drop(&mut self) {
+        if sched::panic_count() > self.before.0 && self.volume.changes() != self.before.1 {
+            self.volume.fail();
+        }
+    }
+}
+
 /// Seconds since 1970.
 pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())
 }
 
 impl Mount {
-    /// The volume on the first disk, which the first call mounts.
+    /// The volume on the first disk, which the first call mounts. When memory is short, only open files go on.
     pub fn get() -> Result<&'static Self> {
+        if heap::is_short() {
+            return Err(fat::Error::OutOfMemory.into());
+        }
         MOUNT.get().map_or_else(Self::start, Ok)
+    }
+
+    pub fn names(&self) -> Held<'_> {
+        let _privilege = Privilege::take();
+        let names = self.names.lock();
+        Held { before: (sched::panic_count(), names.volume.changes()), names, _privilege }
     }
 
     #[cold]
     fn start() -> Result<&'static Self> {
-        let _alone = MOUNTING.lock();
+        let (_privilege, _alone) = (Privilege::take(), MOUNTING.lock());
         if let Some(mount) = MOUNT.get() {
             return Ok(mount);
         }
@@ -68,7 +111,7 @@ impl Mount {
 
     /// Runs an operation that changes the volume.
     pub fn change<T>(&self, operation: impl FnOnce(&mut Volume<Backing>) -> Result<T>) -> Result<T> {
-        let outcome = operation(&mut self.names.lock().volume);
+        let outcome = operation(&mut self.names().volume);
         self.note_change();
         outcome
     }
@@ -84,18 +127,19 @@ impl Mount {
 
 /// It has no timer while nothing changes.
 fn write_behind() {
+    let _privilege = Privilege::take();
     loop {
         thread::park();
         let Some(mount) = MOUNT.get().filter(|mount| mount.changed.load(Ordering::Acquire)) else { continue };
         let _ = thread::sleep(WRITE_DELAY);
         mount.changed.swap(false, Ordering::AcqRel);
         // The data goes first, without holding up the names. A failure lasts, so the next caller will hear of it.
-        let _ = mount.cache.sync().and_then(|()| mount.names.lock().volume.commit_all());
+        let _ = mount.cache.sync().and_then(|()| mount.names().volume.commit_all());
     }
 }
 
 fn unmount() {
-    if let Some(Err(error)) = MOUNT.get().map(|mount| mount.names.lock().volume.unmount()) {
+    if let Some(Err(error)) = MOUNT.get().map(|mount| mount.names().volume.unmount()) {
         eprintln!("hata: files that were not synced may be lost: {error}");
     }
 }

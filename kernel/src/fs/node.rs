@@ -9,7 +9,7 @@ use hata_drivers::fat::{self, Access, Map};
 
 use super::mount::{Mount, now};
 use crate::io::{ErrorKind, Result};
-use crate::sched::{ParkReason, Wait};
+use crate::sched::{ParkReason, Privilege, Wait};
 use crate::sync::RwLock;
 
 /// Closing a file commits the closed ones when the volume holds this many more than are open.
@@ -27,7 +27,7 @@ pub struct Node {
 impl Node {
     pub fn open(path: &str, access: Access) -> Result<Arc<Self>> {
         let mount = Mount::get()?;
-        let mut names = mount.names.lock();
+        let mut names = mount.names();
         let file = names.volume.open(path, access)?;
         if access != Access::Read {
             mount.note_change();
@@ -55,7 +55,7 @@ impl Node {
     pub fn read_at(&self, buf: &mut [u8], offset: u64) -> Result<usize> {
         let wait = Wait::new(ParkReason::Disk);
         wait.check()?;
-        let map = self.map.read();
+        let (_privilege, map) = (Privilege::take(), self.map.read());
         let len = self.size().saturating_sub(offset).min(buf.len() as u64) as usize;
         map.pieces(offset, len).try_for_each(|(at, piece)| self.mount.cache.read_at(at, &mut buf[piece], wait))?;
         Ok(len)
@@ -63,7 +63,7 @@ impl Node {
 
     /// Writes all of `bytes` at `offset`, or with `None` at the end, and returns where they stop.
     pub fn write_at(&self, bytes: &[u8], offset: Option<u64>) -> Result<u64> {
-        let mut map = self.map.write();
+        let (_privilege, mut map) = (Privilege::take(), self.map.write());
         let offset = offset.unwrap_or_else(|| self.size());
         if bytes.is_empty() { Ok(offset) } else { self.put(&mut map, bytes, offset) }
     }
@@ -73,7 +73,7 @@ impl Node {
         let end = offset.checked_add(bytes.len() as u64).ok_or(ErrorKind::FileTooLarge)?;
         let size = u32::try_from(end).map_err(|_| fat::Error::TooLarge)?;
         if end > map.capacity() {
-            self.mount.names.lock().volume.reserve(self.file.id(), end, map)?;
+            self.mount.names().volume.reserve(self.file.id(), end, map)?;
         }
         let store = |offset, bytes: &[u8]| {
             map.pieces(offset, bytes.len()).try_for_each(|(at, piece)| self.mount.cache.write_at(at, &bytes[piece]))
@@ -92,7 +92,7 @@ impl Node {
     }
 
     pub fn set_len(&self, len: u64) -> Result<()> {
-        let mut map = self.map.write();
+        let (_privilege, mut map) = (Privilege::take(), self.map.write());
         if len > self.size() {
             return self.put(&mut map, &[], len).map(drop);
         }
@@ -101,16 +101,17 @@ impl Node {
 
     /// Makes the data and the size durable, and with `times` the time of the last write too.
     pub fn sync(&self, times: bool) -> Result<()> {
+        let _privilege = Privilege::take();
         if !times && self.file.size_is_committed() {
             return self.mount.cache.sync();
         }
-        self.mount.names.lock().volume.commit(self.file.id())
+        self.mount.names().volume.commit(self.file.id())
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        let (mut names, id) = (self.mount.names.lock(), self.file.id());
+        let (mut names, id) = (self.mount.names(), self.file.id());
         // The file may have been opened again since the last handle went, and have a new node.
         if names.nodes.get(&id).is_some_and(|node| node.strong_count() == 0) {
             names.nodes.remove(&id);

@@ -13,13 +13,15 @@ const BATCH: usize = 32;
 /// Frames, for each core, that only kernel sections may take.
 const KERNEL_RESERVE: usize = 64;
 /// Frames that the heap leaves for stacks: this many, and one in [`STACK_RESERVE_SHARE`].
-const STACK_RESERVE: usize = 256;
+const STACK_RESERVE: usize = 512;
 const STACK_RESERVE_SHARE: usize = 128;
 
 /// Who is asking. When memory runs out the heap is refused first, so that threads can still run and give some back.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Priority {
     Heap,
+    /// The heap, for kernel code that cannot give up half-way. It gets half of the stacks' reserve.
+    Privileged,
     Stack,
     Kernel,
 }
@@ -29,8 +31,10 @@ impl Priority {
     #[inline]
     fn floor(self) -> usize {
         let kernel = KERNEL_RESERVE * arch::core_count();
+        let stacks = STACK_RESERVE + TOTAL.load(Relaxed) / STACK_RESERVE_SHARE;
         match self {
-            Self::Heap => kernel + STACK_RESERVE + TOTAL.load(Relaxed) / STACK_RESERVE_SHARE,
+            Self::Heap => kernel + stacks,
+            Self::Privileged => kernel + stacks / 2,
             Self::Stack => kernel,
             Self::Kernel => 0,
         }
@@ -97,7 +101,7 @@ pub fn total_count() -> usize {
 /// Takes one frame, with whatever it last held.
 #[inline(always)]
 pub fn allocate(stack: &KernelStack, priority: Priority) -> Option<usize> {
-    if priority == Priority::Heap && priority.available() == 0 {
+    if matches!(priority, Priority::Heap | Priority::Privileged) && priority.available() == 0 {
         return None;
     }
     let mut cache = CACHES.get(stack).borrow_mut();
@@ -178,7 +182,9 @@ impl Frames {
     /// Takes `count` pages, at least one.
     pub fn allocate(count: usize) -> Option<Self> {
         let count = count.max(1);
-        let first = Section::enter().on_kernel_stack(move |stack| allocate_run(stack, count, 1, Priority::Heap))?;
+        let section = Section::enter();
+        let priority = super::heap::priority(&section, count.saturating_mul(PAGE));
+        let first = section.on_kernel_stack(move |stack| allocate_run(stack, count, 1, priority))?;
         let frames = Self { first, count };
         // SAFETY: the run is ours.
         unsafe { frames.as_ptr().write_bytes(0, frames.len()) };

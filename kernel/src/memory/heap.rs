@@ -6,8 +6,8 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::frames::{self, Priority};
 use super::slab::{Bin, Shelf};
-use super::{arena, class, stack};
-use crate::arch::{KernelStack, PAGE, Section, per_core};
+use super::{arena, class, shortage, stack};
+use crate::arch::{KernelStack, PAGE, Section, cpu, per_core};
 
 static SHELVES: [Shelf; class::SIZES.len()] = {
     let (mut shelves, mut class) = ([const { Shelf::new(class::GRAIN) }; _], 0);
@@ -64,6 +64,26 @@ impl Drop for Emergency {
     }
 }
 
+/// The reserve that the caller may draw on for `bytes`. `section` is the allocator's own.
+pub(super) fn priority(_: &Section, bytes: usize) -> Priority {
+    /// A packet that the card cuts up, or a cluster, and a header.
+    const MAX_PRIVILEGED: usize = 68 << 10;
+    if bytes <= PAGE && EMERGENCIES.load(Relaxed) > 0 {
+        Priority::Stack
+    } else if bytes <= MAX_PRIVILEGED && (cpu::depth() > 1 || crate::rt::is_privileged()) {
+        Priority::Privileged
+    } else {
+        Priority::Heap
+    }
+}
+
+/// Whether only the reserves are left. Kernel sections and privileged threads may use those, so they must ask this
+/// before they take on anything new.
+#[inline]
+pub fn is_short() -> bool {
+    shortage::strikes() || Priority::Heap.available() == 0
+}
+
 fn fits_arena(layout: Layout) -> bool {
     layout.size() <= arena::MAX_SIZE && !layout.size().is_multiple_of(PAGE) && layout.align() <= class::GRAIN
 }
@@ -72,14 +92,17 @@ fn fits_arena(layout: Layout) -> bool {
 #[inline(always)]
 pub fn allocate(layout: Layout) -> Option<NonNull<u8>> {
     let section = Section::enter();
-    let at_hand = class::of(layout.size(), layout.align()).and_then(|class| BINS.get(&section).0[class].take());
+    let class = class::of(layout.size(), layout.align()).filter(|_| !shortage::withholds_bins());
+    let at_hand = class.and_then(|class| BINS.get(&section).0[class].take());
     at_hand.or_else(|| allocate_slowly(&section, layout))
 }
 
 #[inline(never)]
 fn allocate_slowly(section: &Section, layout: Layout) -> Option<NonNull<u8>> {
-    let priority =
-        if layout.size() <= PAGE && EMERGENCIES.load(Relaxed) > 0 { Priority::Stack } else { Priority::Heap };
+    let priority = priority(section, layout.size());
+    if priority == Priority::Heap && shortage::strikes() {
+        return None;
+    }
     let attempt = move |stack: &KernelStack| match class::of(layout.size(), layout.align()) {
         Some(class) => BINS.get(stack).take(stack, class, priority),
         None if fits_arena(layout) => arena::allocate(stack, layout.size(), priority),

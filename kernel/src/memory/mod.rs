@@ -22,6 +22,7 @@ pub mod frames;
 pub mod heap;
 mod paging;
 pub mod ring;
+pub mod shortage;
 pub mod slab;
 pub mod stack;
 pub mod tlb;

@@ -204,7 +204,7 @@ impl Outbox {
 
     #[cold]
     fn defer(&mut self, poller: &Interrupt, frame: Vec<u8>, offload: Offload) {
-        if self.backlog_bytes + frame.len() > super::ram() / BACKLOG_SHARE {
+        if self.backlog_bytes + frame.len() > super::ram() / BACKLOG_SHARE || crate::memory::heap::is_short() {
             return COUNT.over_limit.add(1);
         }
         if self.backlog.is_empty() {

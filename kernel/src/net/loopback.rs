@@ -22,7 +22,7 @@ static QUEUE: Monitor<Queue> = Monitor::new(Queue { packets: Vec::new(), bytes: 
 
 pub(super) fn send(packet: Vec<u8>) {
     let mut queue = QUEUE.lock();
-    if queue.bytes + packet.len() > super::ram() / QUEUE_SHARE {
+    if queue.bytes + packet.len() > super::ram() / QUEUE_SHARE || queue.bytes > 0 && crate::memory::heap::is_short() {
         return COUNT.over_limit.add(1);
     }
     queue.bytes += packet.len();

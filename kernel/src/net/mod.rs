@@ -84,7 +84,10 @@ fn nonzero(timeout: Option<Duration>) -> io::Result<Option<Duration>> {
 
 /// Starts one of the stack's own threads. It is bound to no core, so a core that is held cannot hold it up.
 fn daemon(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let spawned = Builder::new().name(name.into()).spawn(body);
+    let spawned = Builder::new().name(name.into()).inherit_locals(false).spawn(|| {
+        let _privilege = crate::sched::Privilege::take();
+        body();
+    });
     spawned.map(drop).map_err(|_| io::Error::message(ErrorKind::OutOfMemory, "no memory for the network's threads"))
 }
 

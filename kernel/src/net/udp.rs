@@ -222,7 +222,7 @@ pub(super) fn input(packet: &Packet<'_>) {
         return COUNT.no_socket.add(1);
     };
     let queued = inbox.queued + udp.payload().len() + OVERHEAD;
-    if queued > MAX_QUEUED {
+    if queued > MAX_QUEUED || crate::memory::heap::is_short() {
         return COUNT.over_limit.add(1);
     }
     inbox.queued = queued;

@@ -15,3 +15,6 @@ pub use language::{catch_unwind, resume_unwind};
 pub fn catch_unwind<R>(work: impl FnOnce() -> R) -> std::thread::Result<R> {
     std::panic::catch_unwind(core::panic::AssertUnwindSafe(work))
 }
+
+/// For the heap, which knows nothing of threads.
+pub use crate::sched::is_privileged;

@@ -24,11 +24,27 @@ pub struct Policy {
     pub carriers: AtomicUsize,
     /// The length of a time slice, or [`NEVER`].
     pub slice_nanos: AtomicU64,
+    /// For tests: every checkpoint preempts, and a slice lasts a random few microseconds.
+    pub is_restless: AtomicBool,
 }
 
-pub static POLICY: Policy = Policy { carriers: AtomicUsize::new(MAX_CORES), slice_nanos: AtomicU64::new(2_000_000) };
+pub static POLICY: Policy = Policy {
+    carriers: AtomicUsize::new(MAX_CORES),
+    slice_nanos: AtomicU64::new(2_000_000),
+    is_restless: AtomicBool::new(false),
+};
 
 impl Policy {
+    fn next_slice_nanos(&self) -> u64 {
+        /// Long enough that some slices outlast the checkpoint that starts them.
+        const RESTLESS_NANOS: u32 = 40_000;
+        if self.is_restless.load(Relaxed) {
+            (clock::noise() % RESTLESS_NANOS).into()
+        } else {
+            self.slice_nanos.load(Relaxed)
+        }
+    }
+
     pub fn parallelism(&self) -> usize {
         self.carriers.load(Relaxed).min(arch::core_count())
     }
@@ -285,7 +301,7 @@ impl<'a> Carrier<'a> {
     /// Starts a time slice. An idle carrier has no need to: it starts one when it mounts a thread and others wait.
     #[cold]
     fn start_slice(self) {
-        let end = clock::now().saturating_add(POLICY.slice_nanos.load(Relaxed));
+        let end = clock::now().saturating_add(POLICY.next_slice_nanos());
         self.local().slice_end.set(Some(end));
         self.local().new_turn.set(false);
         self.wake_by(end);

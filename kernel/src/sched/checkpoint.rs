@@ -78,7 +78,7 @@ extern "C" fn hata_checkpoint() {
     // A thread that is known to compute gives way at once to one that was waiting for the world.
     let gives_way = served.woke && thread.hog.load(Relaxed) && POLICY.slice_nanos.load(Relaxed) != NEVER;
     let is_evicted = thread.home().is_none() && carrier.is_retired();
-    if served.slice_is_over || gives_way || is_evicted {
+    if served.slice_is_over || gives_way || is_evicted || POLICY.is_restless.load(Relaxed) {
         if cpu::pins() > 0 {
             pin::overstay(carrier);
         } else {

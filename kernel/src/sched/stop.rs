@@ -90,22 +90,6 @@ pub fn backtrace(frame: Frame) -> Backtrace {
     unsafe { Backtrace::walk(frame, stack) }
 }
 
-/// How many panics the current thread is in the middle of.
-#[inline]
-pub fn panic_count() -> u8 {
-    Block::mounted().map_or(0, |thread| thread.panics.load(Relaxed))
-}
-
-/// Notes that a panic of the current thread has begun, or has been caught.
-pub fn count_panic(change: i8) {
-    let (thread, before) = (Block::current(), panic_count());
-    let after = before.saturating_add_signed(change);
-    thread.panics.store(after, Relaxed);
-    if (before > 0) != (after > 0) {
-        thread.stack().expect("it is running").allow_for_panic(after > 0);
-    }
-}
-
 /// Stops the current thread if the kernel section that is ending took pages that it may not keep.
 #[inline]
 pub fn if_overdrawn(section: &Section, thread: &Block) {

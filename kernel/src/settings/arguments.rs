@@ -3,6 +3,7 @@
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
+use core::num::NonZeroU32;
 
 use spin::Once;
 
@@ -19,6 +20,8 @@ const KEYS: &[(&str, Setter)] = &[
     ("stack_limit", |text| described(super::set_stack_limit(size(text)?))),
     ("resident_budget", |text| unless("auto", text, size).map(super::set_resident_budget)),
     ("freeze_delay", |text| Ok(duration(text).map(super::set_freeze_delay)?)),
+    ("preempt_always", |text| unless("off", text, on).map(|on| super::set_preempt_always(on.is_some()))),
+    ("fail_allocations", |text| unless("off", text, odds).map(super::set_fail_allocations)),
     // The network checks these when it starts.
     ("ip", |_| Ok(())),
     ("gateway", |_| Ok(())),
@@ -29,6 +32,14 @@ static GIVEN: Once<Vec<(&str, String)>> = Once::new();
 
 fn described(result: Result<(), impl ToString>) -> Result<(), String> {
     result.map_err(|error| error.to_string())
+}
+
+fn on(text: &str) -> Result<(), &'static str> {
+    text.eq_ignore_ascii_case("on").then_some(()).ok_or("expected `on`")
+}
+
+fn odds(text: &str) -> Result<NonZeroU32, &'static str> {
+    text.parse().map_err(|_| "expected a number above 0")
 }
 
 /// Parses `text`, unless it is `word`.

@@ -7,6 +7,8 @@
 //! | `hata.stack_limit=256K` | [`set_stack_limit`] | 1 MiB |
 //! | `hata.resident_budget=16M`, or `auto` | [`set_resident_budget`] | `auto` |
 //! | `hata.freeze_delay=1s`, or `0` | [`set_freeze_delay`] | 100 ms |
+//! | `hata.preempt_always=on` | [`set_preempt_always`] | `off` |
+//! | `hata.fail_allocations=1000` | [`set_fail_allocations`] | `off` |
 //!
 //! ```
 //! use hata::{settings, thread};
@@ -22,6 +24,7 @@ mod arguments;
 mod units;
 
 use core::fmt;
+use core::num::NonZeroU32;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -29,6 +32,7 @@ pub(crate) use arguments::{apply, value};
 
 use crate::arch::clock::NEVER;
 use crate::arch::{self, PAGE};
+use crate::memory::shortage;
 use crate::memory::stack::{self, Limit};
 use crate::sched;
 
@@ -131,4 +135,17 @@ pub fn freeze_delay() -> Duration {
 pub fn set_freeze_delay(delay: Duration) {
     stack::POLICY.delay_nanos.store(nanos(delay), Relaxed);
     sched::policy_changed();
+}
+
+/// For tests: preempts at every interrupt, and interrupts after a random few microseconds while another thread waits.
+pub fn set_preempt_always(on: bool) {
+    sched::POLICY.is_restless.store(on, Relaxed);
+    sched::policy_changed();
+}
+
+/// For tests: has the heap refuse one request in `one_in`, at random, as if it were full.
+///
+/// In a release build only requests that miss the core's own cache of small blocks count.
+pub fn set_fail_allocations(one_in: Option<NonZeroU32>) {
+    shortage::ONE_IN.store(one_in.map_or(0, NonZeroU32::get), Relaxed);
 }

@@ -12,6 +12,7 @@ use super::pool::{self, Pressure};
 use super::segment::{Control, Key, MSS, Options, Outgoing, Segment, Seq};
 use super::{refuse, table};
 use crate::io::{self, ErrorKind};
+use crate::memory::heap;
 use crate::time::{Duration, Instant};
 
 /// There may be one connection for this much RAM.
@@ -25,7 +26,7 @@ const SUCCESSOR_GAP: usize = 1 << 17;
 const SUCCESSOR_SPREAD: u64 = 1 << 24;
 
 fn has_room() -> bool {
-    COUNT.connections.get() < ram() / RAM_PER_CONNECTION && pool::pressure() < Pressure::Severe
+    COUNT.connections.get() < ram() / RAM_PER_CONNECTION && pool::pressure() < Pressure::Severe && !heap::is_short()
 }
 
 /// The number of a new connection's first byte. `previous` is where the last one with its key stopped.

@@ -7,6 +7,7 @@ use super::super::ram;
 use super::super::stats::COUNT;
 use super::engine::{Buffers, Engine};
 use crate::arch::{self, SpinLock};
+use crate::memory::heap;
 
 const KIB: usize = 1024;
 /// The share of RAM that engines in use may take.
@@ -93,7 +94,7 @@ pub(super) fn take(size: Size) -> Option<Box<Engine>> {
         return None;
     }
     let spare = shelf().0.lock()[size as usize].pop();
-    let engine = spare.or_else(|| Engine::new(size.buffers()).map(Box::new))?;
+    let engine = spare.or_else(|| (!heap::is_short()).then(|| Engine::new(size.buffers()).map(Box::new))?)?;
     COUNT.buffer_bytes.add(size.bytes());
     Some(engine)
 }
