@@ -12,4 +12,5 @@ mod kernel;
 mod machines;
 mod own_crate;
 mod setup;
+mod stress;
 mod thread_examples;

@@ -18,7 +18,7 @@ use qemu_tests::*;
 use workload::Tree;
 
 /// Makes `dir/disk.img` of `kib` KiB with these arguments for `mkfs.fat`.
-fn mkfs(dir: &Path, kib: u32, args: &str) -> Result<PathBuf> {
+pub fn mkfs(dir: &Path, kib: u32, args: &str) -> Result<PathBuf> {
     let image = dir.join("disk.img");
     let _ = fs::remove_file(&image);
     output_of(
@@ -28,7 +28,7 @@ fn mkfs(dir: &Path, kib: u32, args: &str) -> Result<PathBuf> {
 }
 
 /// Fails unless `fsck.fat` has nothing at all to say.
-fn fsck(image: &Path) -> Result<()> {
+pub fn fsck(image: &Path) -> Result<()> {
     let report = output_of(tool("fsck.fat", "dosfstools")?.arg("-n").arg(image))?;
     anyhow::ensure!(report.lines().count() == 2, "fsck.fat has complaints:\n{report}");
     Ok(())
@@ -82,7 +82,7 @@ fn assert_same(found: &Tree, expected: &Tree) {
     }
 }
 
-fn noise(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
+pub fn noise(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     rng.fill(&mut bytes);
     bytes
