@@ -13,6 +13,7 @@ pub mod fat;
 mod mmio;
 pub mod net;
 pub mod pci;
+pub mod recorder;
 pub mod rtc;
 pub mod virtio;
 

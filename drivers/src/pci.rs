@@ -158,14 +158,18 @@ impl<B: Bus> Function<B> {
         self.header.header().address()
     }
 
+    /// The physical address and the size of memory BAR `bar`, if there is one.
+    pub fn memory(&self, bar: u8) -> Option<(u64, u64)> {
+        *self.bars.get(usize::from(bar))?
+    }
+
     /// Maps memory BAR `bar`, if there is one.
     ///
     /// # Safety
     ///
     /// Nothing done through the window may make the device touch memory that it was not lent.
     pub unsafe fn registers(&mut self, bar: u8) -> Option<Mmio> {
-        let bar = usize::from(bar);
-        let (physical, size) = (*self.bars.get(bar)?)?;
+        let ((physical, size), bar) = (self.memory(bar)?, usize::from(bar));
         if self.mapped[bar].is_none() {
             let size = usize::try_from(size).ok()?;
             // SAFETY: `Bus` promises the mapping, and the caller the rest.

@@ -41,6 +41,9 @@ mod atomic;
 pub mod console;
 
 #[allow(unsafe_code)]
+mod record;
+
+#[allow(unsafe_code)]
 mod memory;
 
 #[allow(unsafe_code)]

@@ -62,7 +62,7 @@ pub fn enable() {
     write(LEGACY_PIN, MASKED);
     write(TIMER_DIVIDE, DIVIDE_BY_16);
     write(TIMER_INITIAL, 0);
-    write(TIMER_VECTOR, (EDGE_VECTORS + TIMER).into());
+    set_timer_vector(EDGE_VECTORS + TIMER);
     cpu::CORES.of(core_id()).apic_id.store(read(ID) >> ID_SHIFT, Ordering::Relaxed);
 }
 
@@ -72,6 +72,10 @@ pub(super) fn id_of(core: usize) -> u32 {
 
 pub(super) fn acknowledge() {
     write(END_OF_INTERRUPT, 0);
+}
+
+pub(super) fn set_timer_vector(vector: u8) {
+    write(TIMER_VECTOR, vector.into());
 }
 
 /// Fires the timer once, after so many ticks. Zero stops it.

@@ -49,11 +49,30 @@ impl Backtrace {
         }
         Self(addresses)
     }
+
+    pub fn addresses(&self) -> &[usize] {
+        &self.0
+    }
+
+    /// Whether outer frames may be missing.
+    pub fn is_cut(&self) -> bool {
+        self.0.is_full()
+    }
+
+    /// Shows at most `count` frames, after the innermost `skipped`.
+    pub fn part(self, skipped: usize, count: usize) -> impl fmt::Display {
+        fmt::from_fn(move |f| self.show(f, skipped, count))
+    }
+
+    fn show(&self, f: &mut fmt::Formatter, skipped: usize, count: usize) -> fmt::Result {
+        let mut frames = self.0.iter().skip(skipped);
+        frames.by_ref().take(count).try_for_each(|address| write!(f, "\n    at {address:#018x}"))?;
+        if self.is_cut() || frames.next().is_some() { f.write_str("\n    ...") } else { Ok(()) }
+    }
 }
 
 impl fmt::Display for Backtrace {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|address| write!(f, "\n    at {address:#018x}"))?;
-        if self.0.is_full() { f.write_str("\n    ...") } else { Ok(()) }
+        self.show(f, 0, MAX_FRAMES)
     }
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use x86_64::instructions::port::Port;
 
-use super::{apic, fatal};
+use super::{apic, fatal, sampler};
 
 /// A time that never comes.
 pub const NEVER: u64 = u64::MAX;
@@ -48,7 +48,25 @@ fn scale(value: u64, rate: &AtomicU64) -> u128 {
 /// Nanoseconds since boot.
 #[inline]
 pub fn now() -> u64 {
-    scale(cycles().wrapping_sub(ORIGIN.load(Relaxed)), &NANOS_PER_CYCLE) as u64
+    nanos_at(cycles())
+}
+
+/// The counter, as cheaply as it can be had. It may be read a few instructions early or late.
+#[inline(always)]
+pub fn stamp() -> u64 {
+    // SAFETY: every x86_64 CPU has it.
+    unsafe { _rdtsc() }
+}
+
+/// The time of a [`stamp`].
+#[inline(always)]
+pub fn nanos_at(stamp: u64) -> u64 {
+    scale(stamp.wrapping_sub(ORIGIN.load(Relaxed)), &NANOS_PER_CYCLE) as u64
+}
+
+/// The counter at boot, and the nanoseconds of 2^32 cycles.
+pub fn calibration() -> (u64, u64) {
+    (ORIGIN.load(Relaxed), NANOS_PER_CYCLE.load(Relaxed))
 }
 
 /// The cycle count, scrambled: a random number that needs no state, for the settings that disturb tests.
@@ -60,6 +78,7 @@ pub fn noise() -> u32 {
 
 /// Fires this core's timer line at about `deadline`, in place of any earlier request. A distant alarm comes early.
 pub fn set_alarm(deadline: u64) {
+    let deadline = deadline.min(sampler::horizon());
     let ticks = scale(deadline.saturating_sub(now()), &TICKS_PER_NANO) + 1;
     apic::start_timer(if deadline == NEVER { 0 } else { ticks.try_into().unwrap_or(u32::MAX) });
 }

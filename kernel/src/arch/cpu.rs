@@ -141,6 +141,11 @@ pub fn is_mounted(thread: usize) -> bool {
     CORES.iter().any(|core| core.thread.load(Relaxed) == thread)
 }
 
+/// The number of cores that have a thread.
+pub fn mounted_count() -> usize {
+    CORES.iter().filter(|core| core.thread.load(Relaxed) != 0).count()
+}
+
 /// Records the mounted thread.
 ///
 /// # Safety
@@ -205,15 +210,4 @@ pub fn take_fired() -> u64 {
         x86_64::instructions::interrupts::without_interrupts(|| super::ioapic::silence(take::<UNACKNOWLEDGED>()));
     }
     fired
-}
-
-/// Halts until an interrupt, unless one already waits for a checkpoint.
-pub fn halt() {
-    use x86_64::instructions::interrupts;
-    interrupts::disable();
-    if checkpoint_is_due() {
-        interrupts::enable();
-    } else {
-        interrupts::enable_and_hlt();
-    }
 }

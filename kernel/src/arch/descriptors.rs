@@ -12,11 +12,11 @@ use x86_64::structures::gdt::{Descriptor, GlobalDescriptorTable, SegmentSelector
 use x86_64::structures::idt::Entry;
 use x86_64::structures::tss::TaskStateSegment;
 
-use super::traps::{LEVEL_VECTORS, PAGE_FAULT, STUB_BYTES};
+use super::traps::{LEVEL_VECTORS, PAGE_FAULT, SAMPLE_VECTOR, STUB_BYTES};
 use super::{MAX_CORES, core_id, cpu};
 
 /// Room for the scheduler, the memory layer and a panic's report, in a debug build.
-const CARRIER_STACK_BYTES: usize = 128 << 10;
+pub const CARRIER_STACK_BYTES: usize = 128 << 10;
 const EXCEPTION_STACK_BYTES: usize = 32 << 10;
 /// Interrupt stubs push six words.
 const INTERRUPT_STACK_BYTES: usize = super::PAGE;
@@ -40,7 +40,7 @@ impl TrapStack {
             2 => Self::NonMaskable,
             8 => Self::DoubleFault,
             PAGE_FAULT => Self::PageFault,
-            _ if vector < LEVEL_VECTORS.into() => Self::OtherException,
+            _ if vector < LEVEL_VECTORS.into() || vector == SAMPLE_VECTOR.into() => Self::OtherException,
             _ => Self::Interrupt,
         }
     }

@@ -15,6 +15,7 @@ pub mod cpu;
 pub mod descriptors;
 #[cfg(target_os = "none")]
 pub mod entry;
+pub mod halt;
 mod instant;
 pub mod ioapic;
 mod lock;
@@ -24,6 +25,7 @@ mod per_core;
 pub mod ports;
 pub mod power;
 mod random;
+pub mod sampler;
 mod section;
 pub mod serial;
 #[cfg(target_os = "none")]
@@ -52,4 +54,6 @@ unsafe extern "C" {
     fn hata_checkpoint();
     /// Handles a CPU exception, with interrupts off, on the exception's own stack.
     fn hata_trap(frame: &traps::TrapFrame);
+    /// Takes a sample for the profiler, in the same way.
+    fn hata_sample(frame: &traps::TrapFrame);
 }

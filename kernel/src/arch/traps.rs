@@ -5,7 +5,8 @@
 //! | 0 to 31 | Exceptions: save everything and call the scheduler's trap handler. |
 //! | 32 to 95 | Level-triggered lines. They would fire again at once, so the checkpoint masks, then acknowledges. |
 //! | 96 to 159 | The same lines, edge-triggered: acknowledged here. |
-//! | 160 to 255 | Spurious: ignored. |
+//! | 160 | The timer, while the [`sampler`](super::sampler) runs. |
+//! | 161 to 255 | Spurious: ignored. |
 
 #[cfg(target_os = "none")]
 use super::{apic, cpu};
@@ -21,6 +22,7 @@ pub const FIRST_DEVICE_LINE: u8 = 2;
 
 pub(super) const LEVEL_VECTORS: u8 = 32;
 pub(super) const EDGE_VECTORS: u8 = LEVEL_VECTORS + LINES;
+pub(super) const SAMPLE_VECTOR: u8 = EDGE_VECTORS + LINES;
 pub(super) const SPURIOUS_VECTOR: u8 = 255;
 /// The distance between two vectors' stubs.
 pub(super) const STUB_BYTES: usize = 32;
@@ -82,5 +84,8 @@ core::arch::global_asm!(
     apic = sym apic::REGISTERS,
     end_of_interrupt = const apic::END_OF_INTERRUPT,
     checkpoint = sym super::hata_checkpoint,
+    sample_vector = const SAMPLE_VECTOR,
+    timer = const TIMER,
+    sample = sym super::hata_sample,
     trap = sym super::hata_trap,
 );

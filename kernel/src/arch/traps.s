@@ -1,6 +1,8 @@
 // Calls a function from anywhere, keeping all that compiled code may change. It gets the pushed registers' address.
 .macro call_preserving function
+    // Below an interrupt's return address this makes a frame, so a backtrace goes on into the interrupted code.
     push rbp
+    mov rbp, rsp
     .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
         push \register
     .endr
@@ -46,6 +48,10 @@ hata_stubs:
         .set line, vector - {edge}
         bts qword ptr gs:[{fired}], offset line
         jmp hata_edge_interrupt
+    .elseif vector == {sample_vector}
+        push 0
+        push offset vector
+        jmp hata_sample_interrupt
     .else
         iretq
     .endif
@@ -57,6 +63,10 @@ hata_exception:
     add rsp, 16
     iretq
 
+hata_sample_interrupt:
+    call_preserving {sample}
+    add rsp, 16
+    bts qword ptr gs:[{fired}], {timer}
 hata_edge_interrupt:
     push rax
     mov rax, [rip + {apic}]

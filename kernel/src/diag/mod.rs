@@ -8,13 +8,21 @@
 //! }
 //! ```
 
+pub mod events;
+mod metrics;
+mod prometheus;
+#[allow(unsafe_code)]
+pub(crate) mod recorder;
+
 use alloc::vec::Vec;
+
+pub use metrics::{Metrics, metrics};
 
 use crate::arch::PAGE;
 pub use crate::memory::stack::Statistics as StackStats;
 use crate::memory::{frames, stack};
 use crate::sched;
-pub use crate::sched::Statistics as CarrierStats;
+pub use crate::sched::{Census, Statistics as CarrierStats};
 
 /// The state of RAM.
 #[derive(Clone, Copy, Debug)]

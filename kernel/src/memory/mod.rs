@@ -29,7 +29,7 @@ pub mod tlb;
 mod window;
 
 pub use frames::Frames;
-pub use window::map_device;
+pub use window::{map_device, map_shared};
 
 const RECORDS: usize = 0xffff_a000_0000_0000;
 const WINDOW: usize = 0xffff_b000_0000_0000;

@@ -3,7 +3,7 @@
 use x86_64::instructions::tlb::flush_all;
 
 use super::epoch::Epochs;
-use crate::arch::{self, MAX_CORES, Section, apic, cpu};
+use crate::arch::{self, MAX_CORES, Section, apic, halt};
 
 static EPOCHS: Epochs<MAX_CORES> = Epochs::new();
 
@@ -30,6 +30,6 @@ pub fn catch_up(_: &Section) {
 }
 
 /// Halts until an interrupt. Nobody waits for this core's flush meanwhile.
-pub fn halt(_: &Section) {
-    EPOCHS.while_halted(arch::core_id(), cpu::halt, flush_all);
+pub fn halt(section: &Section) {
+    EPOCHS.while_halted(arch::core_id(), || halt::until_interrupt(section), flush_all);
 }

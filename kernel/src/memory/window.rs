@@ -30,6 +30,11 @@ pub fn map_device(physical: u64, length: usize) -> Option<NonNull<u8>> {
     Section::enter().on_kernel_stack(move |stack| map(stack, physical, length, paging::DEVICE))
 }
 
+/// Maps RAM that a device has, cached.
+pub fn map_shared(physical: u64, length: usize) -> Option<NonNull<u8>> {
+    Section::enter().on_kernel_stack(move |stack| map(stack, physical, length, paging::DATA))
+}
+
 /// Maps a firmware table, to be read.
 pub(super) fn map_table(physical: u64, length: usize) -> Option<NonNull<u8>> {
     Section::enter().on_kernel_stack(move |stack| map(stack, physical, length, paging::READ_ONLY))

@@ -4,7 +4,7 @@ use crate::arch::entry::{self, Boot};
 use crate::arch::{self, KernelStack, acpi, apic, clock, descriptors, ioapic, smp};
 use crate::memory::boot as memory;
 use crate::process::{self, ExitCode};
-use crate::{env, sched, settings};
+use crate::{diag, env, sched, settings};
 
 unsafe extern "Rust" {
     /// The program's `#[hata::main]`, or else the test runner.
@@ -49,6 +49,7 @@ unsafe fn hata_start(boot: &Boot) -> ! {
         }
 
         settings::apply(&env::init(entry::embedded_arguments(), &boot.command_line));
+        diag::recorder::attach();
         process::start(hata_main);
         sched::run()
     }

@@ -87,6 +87,9 @@ pub struct Shared {
     pub steals: Counter,
     pub preemptions: Counter,
     pub kicks: Counter,
+    pub interrupts: Counter,
+    pub long_pins: Counter,
+    pub refusals: Counter,
 }
 
 /// What only its own core touches.
@@ -117,6 +120,9 @@ per_core! {
         steals: Counter(AtomicUsize::new(0)),
         preemptions: Counter(AtomicUsize::new(0)),
         kicks: Counter(AtomicUsize::new(0)),
+        interrupts: Counter(AtomicUsize::new(0)),
+        long_pins: Counter(AtomicUsize::new(0)),
+        refusals: Counter(AtomicUsize::new(0)),
     };
 }
 per_core! {
@@ -144,7 +150,7 @@ pub fn dequeued(block: NonNull<Block>) -> Runnable {
 #[derive(Clone, Copy)]
 pub struct Carrier<'a> {
     pub section: &'a Section,
-    here: Here<'a>,
+    pub here: Here<'a>,
 }
 
 impl<'a> Carrier<'a> {

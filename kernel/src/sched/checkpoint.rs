@@ -9,7 +9,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use super::block::Block;
 use super::carrier::{CELLS, Carrier, POLICY};
 use super::switch::{self, Leave};
-use super::{line, pin, stop, timer};
+use super::{events, line, long_pin, pin, stop, timer};
+use crate::arch::backtrace::Frame;
 use crate::arch::clock::{self, NEVER};
 use crate::arch::traps::{KICK, TIMER};
 use crate::arch::{Section, cpu, vector_state};
@@ -22,12 +23,15 @@ pub struct Served {
     woke: bool,
     /// The mounted thread has had a whole slice while others waited.
     slice_is_over: bool,
+    /// Its pin has just become too long.
+    pin_is_long: bool,
 }
 
 /// Acts on the lines that have fired.
 pub fn serve(carrier: Carrier) -> Served {
     let mut fired = cpu::take_fired();
-    let mut served = Served { woke: line::dispatch(fired), slice_is_over: false };
+    events::interrupted(carrier, fired);
+    let mut served = Served { woke: line::dispatch(fired), ..Served::default() };
     let local = carrier.local();
     if fired & 1 << KICK != 0 {
         if carrier.shared().outdated.load(Relaxed) && carrier.shared().outdated.swap(false, Acquire) {
@@ -46,8 +50,10 @@ pub fn serve(carrier: Carrier) -> Served {
         if local.slice_end.get().is_some_and(|end| end <= now) {
             served.slice_is_over = end_slice(carrier);
         }
+        let pin;
+        (served.pin_is_long, pin) = long_pin::look(carrier.section, now);
         local.alarm.set(None);
-        carrier.wake_by(sweep.min(timers).min(local.slice_end.get().unwrap_or(NEVER)));
+        carrier.wake_by(sweep.min(timers).min(pin).min(local.slice_end.get().unwrap_or(NEVER)));
     }
     carrier.send_kicks();
     served
@@ -66,12 +72,16 @@ fn end_slice(carrier: Carrier) -> bool {
 }
 
 #[unsafe(no_mangle)]
+#[inline(never)]
 extern "C" fn hata_checkpoint() {
     // SAFETY: the caller has opened one section, and ends it.
     let mut section = ManuallyDrop::new(unsafe { Section::adopt() });
     let (thread, carrier) = (Block::current(), Carrier::get(&section));
     let served = serve(carrier);
     stop::if_overdrawn(&section, thread);
+    if served.pin_is_long {
+        long_pin::report(carrier, thread, Frame::here());
+    }
     if served.slice_is_over {
         thread.hog.store(true, Relaxed);
     }

@@ -6,6 +6,7 @@
 //! | park and unpark | `park`, `monitor`, `timer`, `switch` |
 //! | which thread runs next | `carrier`, `pick`, `run_queue`, `search`, `idle` |
 //! | an interrupt, and preemption | `checkpoint`, `line`, `pin` |
+//! | what is counted and recorded | `statistics`, `events`, `long_pin` |
 //! | a fault or an overflow | `stop` |
 //!
 //! Every switch happens inside exactly one kernel section. The thread that leaves opens it, and the one that arrives
@@ -18,9 +19,11 @@ mod block;
 mod carrier;
 mod chain;
 mod checkpoint;
+mod events;
 mod handle;
 mod idle;
 mod line;
+pub mod long_pin;
 mod monitor;
 mod park;
 mod pick;
@@ -39,6 +42,7 @@ mod wheel;
 
 pub use block::{Attachment, Options, POLICY as THREAD_POLICY};
 pub use carrier::{POLICY, policy_changed};
+pub use events::REFUSALS;
 pub use handle::{StackUse, Thread, ThreadId, ThreadState, current_id};
 pub use line::Line;
 pub use monitor::{Monitor, MonitorGuard, Watch};
@@ -47,7 +51,7 @@ pub use pin::{Pinned, assert_may_block};
 pub use privilege::{Privilege, count_panic, is_privileged, panic_count};
 pub use search::{is_wanted_elsewhere, run};
 pub use state::StopCause;
-pub use statistics::{Statistics, statistics};
+pub use statistics::{Census, Statistics, census, statistics};
 pub use stop::{backtrace, stop_current, stopped};
 pub use task::{Failure, PANIC_HOOK, PanicHook, SpawnError, Task, Unstarted};
 pub use wait::{ParkReason, Wait, WaitError};

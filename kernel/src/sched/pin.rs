@@ -31,6 +31,7 @@ impl Pinned {
         let section = Section::enter();
         if cpu::pins() == 0 {
             LOCAL.get(&section).site.set(Some(Location::caller()));
+            super::long_pin::begin(&section);
         }
         // SAFETY: the guard takes it away again.
         unsafe { cpu::add_pins(1) };
@@ -58,6 +59,11 @@ impl Drop for Pinned {
     }
 }
 
+/// Where the mounted thread took its outermost pin, if it has any.
+pub fn site(section: &Section) -> Option<&'static Location<'static>> {
+    LOCAL.get(section).site.get().filter(|_| cpu::pins() > 0)
+}
+
 /// Notes that a pinned thread was due to be preempted. From the second time on, the threads behind it go elsewhere.
 #[cold]
 pub fn overstay(carrier: Carrier) {
@@ -81,7 +87,7 @@ pub fn assert_may_block(section: &Section) {
     #[cold]
     #[track_caller]
     fn refuse(section: &Section) -> ! {
-        match LOCAL.get(section).site.get().filter(|_| cpu::pins() > 0) {
+        match site(section) {
             Some(site) => panic!("cannot block while pinned; the pin was taken at {site}"),
             None => panic!("cannot block inside a kernel section"),
         }

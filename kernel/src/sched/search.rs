@@ -4,10 +4,10 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::block::Runnable;
-use super::carrier::{self, CELLS, Carrier, IDLE, SHARED, Shared, dequeued};
-use super::checkpoint;
+use super::carrier::{self, CELLS, Carrier, IDLE, SHARED, dequeued};
 use super::idle::Backlog;
 use super::switch::{self, Leave};
+use super::{checkpoint, events};
 use crate::arch::context::{self, Target};
 use crate::arch::{self, KernelStack, clock, cpu, per_core};
 use crate::memory::{stack, tlb};
@@ -53,7 +53,11 @@ pub extern "C" fn carry(received: usize) -> ! {
         stack::freeze_now(&kernel, stack);
     }
     loop {
-        let thread = switch::take_picked(&kernel).unwrap_or_else(|| find_work(Carrier::get(&kernel)));
+        let thread = switch::take_picked(&kernel).unwrap_or_else(|| {
+            let found = find_work(Carrier::get(&kernel));
+            events::found(Carrier::get(&kernel), &found);
+            found
+        });
         switch::mount(&kernel, thread);
     }
 }
@@ -127,8 +131,8 @@ fn linger(since: u64) {
 }
 
 /// The other carriers, beginning with the next, so that thieves spread out.
-fn others() -> impl Iterator<Item = &'static Shared> {
-    (1..arch::core_count()).map(|step| SHARED.of((arch::core_id() + step) % arch::core_count()))
+fn others() -> impl Iterator<Item = usize> {
+    (1..arch::core_count()).map(|step| (arch::core_id() + step) % arch::core_count())
 }
 
 /// The most that any queue holds.
@@ -138,7 +142,8 @@ fn survey() -> Backlog {
 }
 
 /// Takes half of a victim's threads, and returns one of them.
-fn steal(carrier: Carrier, victim: &Shared, saw_hand_offs: &mut bool) -> Option<Runnable> {
+fn steal(carrier: Carrier, core: usize, saw_hand_offs: &mut bool) -> Option<Runnable> {
+    let victim = SHARED.of(core);
     let last_theft = LAST_THEFT.get(carrier.section);
     linger(last_theft.get());
     match Backlog::of(victim.queue.count(2)) {
@@ -156,7 +161,9 @@ fn steal(carrier: Carrier, victim: &Shared, saw_hand_offs: &mut bool) -> Option<
     }
     let mut loot = victim.queue.steal().take(victim.queue.count(CELLS).div_ceil(2)).map(dequeued);
     let first = loot.next()?;
-    carrier.shared().steals.add(1 + loot.map(|thread| carrier.enqueue(thread)).count());
+    let count = 1 + loot.map(|thread| carrier.enqueue(thread)).count();
+    carrier.shared().steals.add(count);
+    events::stole(carrier, core, count);
     last_theft.set(clock::now());
     Some(first)
 }

@@ -1,6 +1,12 @@
-//! Sums of the carriers' counts.
+//! Sums of the carriers' counts, and a count of the threads.
 
-use super::carrier::{Counter, SHARED, Shared};
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use super::block::Block;
+use super::carrier::{CELLS, Counter, SHARED, Shared};
+use super::wait::ParkReason;
+use crate::arch::{Section, cpu, halt};
 
 /// Roughly how many threads have been spawned and have yet to run.
 pub fn unstarted() -> usize {
@@ -22,15 +28,72 @@ pub struct Statistics {
     pub preemptions: usize,
     /// The interrupts that it sent to wake an idle carrier.
     pub wake_ups: usize,
+    /// The device interrupts that it served. Those that a line fires before the first is served count as one.
+    pub interrupts: usize,
+    /// The pins on it that lasted over 20 ms.
+    pub long_pins: usize,
+    /// The spawns that it refused.
+    pub refused_spawns: usize,
+    /// The time for which its core was not halted.
+    pub busy: Duration,
+    /// The threads in its own queues now.
+    pub queued: usize,
 }
 
 /// Each carrier's counts.
 pub fn statistics() -> impl Iterator<Item = Statistics> {
-    SHARED.iter().map(|carrier| Statistics {
+    SHARED.iter().enumerate().map(|(core, carrier)| Statistics {
         started: carrier.started.get(),
         mounts: carrier.mounts.get(),
         steals: carrier.steals.get(),
         preemptions: carrier.preemptions.get(),
         wake_ups: carrier.kicks.get(),
+        interrupts: carrier.interrupts.get(),
+        long_pins: carrier.long_pins.get(),
+        refused_spawns: carrier.refusals.get(),
+        busy: Duration::from_nanos(halt::busy_nanos(core)),
+        queued: carrier.queue.count(CELLS) + carrier.inbox.lock().len(),
+    })
+}
+
+/// The threads that have been started and have not ended, by what they are doing.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Census {
+    /// All of them.
+    pub live: usize,
+    /// Those on a carrier.
+    pub mounted: usize,
+    /// Those that wait for one.
+    pub queued: usize,
+    /// Those that are blocked.
+    pub parked: usize,
+    by_reason: [usize; ParkReason::ALL.len()],
+}
+
+impl Census {
+    /// Those that are blocked for one reason.
+    pub fn parked_for(&self, reason: ParkReason) -> usize {
+        self.by_reason[reason as usize]
+    }
+}
+
+/// Looks at every thread, since keeping these counts would slow each park.
+pub fn census() -> Census {
+    Section::enter().on_kernel_stack(|kernel| {
+        let mut census = Census::default();
+        Block::visit_all(kernel, |block| {
+            let state = block.state.get();
+            if state.is_parked() {
+                census.by_reason[usize::from(block.reason.load(Relaxed))] += 1;
+            } else if state.references() > 0 && !state.is_done() && block.launched.load(Relaxed) {
+                census.queued += 1;
+            }
+        });
+        census.parked = census.by_reason.iter().sum();
+        census.live = census.parked + census.queued;
+        census.mounted = cpu::mounted_count().min(census.queued);
+        census.queued -= census.mounted;
+        census
     })
 }

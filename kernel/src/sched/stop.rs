@@ -23,7 +23,7 @@ use crate::arch::{self, KernelStack, PAGE, Section, SpinLock, cpu, fatal, per_co
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
 /// Holds a name and a full backtrace.
-const REPORT_BYTES: usize = 3072;
+pub const REPORT_BYTES: usize = 3072;
 
 per_core! {
     /// Why and where the thread that has just left this core was stopped.
@@ -83,9 +83,11 @@ extern "C" fn hata_trap(trap: &TrapFrame) {
 
 /// The calls that led to `frame`, which is this core's or a stopped thread's.
 pub fn backtrace(frame: Frame) -> Backtrace {
-    // Of a kernel stack, only the page in use is known to be there.
+    // Of an exception's stack, only the page in use is known to be there.
+    let is_carriers = cpu::carrier_stack().wrapping_sub(frame.sp) < arch::descriptors::CARRIER_STACK_BYTES;
+    let top = if is_carriers { cpu::carrier_stack() } else { frame.sp.next_multiple_of(PAGE) };
     let known = Stack::containing(frame.sp).map_or(0..0, Stack::extent);
-    let stack = if frame.sp >= arch::DIRECT_MAP { frame.sp..frame.sp.next_multiple_of(PAGE) } else { known };
+    let stack = if frame.sp >= arch::DIRECT_MAP { frame.sp..top } else { known };
     // SAFETY: those pages are mapped, or will be at a touch.
     unsafe { Backtrace::walk(frame, stack) }
 }

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::block::{Block, Runnable};
 use super::carrier::Carrier;
 use super::state::{Signal, StopCause};
-use super::{search, stop};
+use super::{events, search, stop};
 use crate::arch::context::{self, Target};
 use crate::arch::{KernelStack, Section, cpu, per_core};
 use crate::memory::stack::{self, Stack};
@@ -139,10 +139,14 @@ pub fn suspend(section: &mut Section, leave: Leave, usual: Leave, next: impl FnO
     // SAFETY: a running thread has a stack. `&mut` shows that nothing is borrowed from this core.
     unsafe {
         let (carrier, thread) = (Carrier::get(section), Block::mounted().unwrap_unchecked());
-        let target = match (next(carrier), usual) {
-            (None, _) if leave == Leave::Yield && !carrier.needs_attention() => return,
-            (next, Leave::Finish) => route(carrier, next, divert),
-            (next, _) => route(carrier, next, divert_outlined),
+        let next = next(carrier);
+        if next.is_none() && leave == Leave::Yield && !carrier.needs_attention() {
+            return;
+        }
+        events::suspended(carrier, thread, leave == Leave::Park, next.as_deref());
+        let target = match usual {
+            Leave::Finish => route(carrier, next, divert),
+            _ => route(carrier, next, divert_outlined),
         };
         let save = thread.stack().unwrap_unchecked().saved_sp().as_ptr();
         settle_expecting(usual, context::switch(save, target, message(thread, leave)));
@@ -154,6 +158,7 @@ pub fn suspend(section: &mut Section, leave: Leave, usual: Leave, next: impl FnO
 /// # Safety
 /// Exactly one section is open, which the carrier takes over.
 pub unsafe fn abandon(section: &Section, thread: &Block) -> ! {
+    events::ended(Carrier::get(section), thread.id, None);
     // SAFETY: the stack is kept as it is, for whoever borrows from it.
     unsafe { context::jump(divert_outlined(Carrier::get(section), None), message(thread, Leave::Stop)) }
 }
@@ -265,7 +270,9 @@ extern "C" fn run_threads(received: usize) -> ! {
         section = Section::enter();
         let stack = thread.stack().expect("it is running");
         let carrier = Carrier::get(&section);
-        match succeed(carrier, thread) {
+        let (id, next) = (thread.id, succeed(carrier, thread));
+        events::ended(carrier, id, next.as_deref());
+        match next {
             Some(next) if next.stack().is_none() && stack.suits(next.limit()) => install_new(carrier, next, stack),
             next => {
                 let target = route(carrier, next, divert_outlined);

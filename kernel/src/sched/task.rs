@@ -16,11 +16,12 @@ use super::handle::Thread;
 use super::park::park_for_join;
 use super::pin::assert_may_block;
 use super::state::{Snapshot, StopCause};
-use super::switch;
 use super::wait::{ParkReason, Wait, WaitError};
+use super::{events, switch};
 use crate::arch::{self, Section, SpinLock};
 use crate::memory::heap;
 use crate::memory::stack::Limit;
+use crate::record::notes;
 
 type Panic = Box<dyn Any + Send>;
 
@@ -169,13 +170,15 @@ impl<T: Send> Unstarted<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn new<F: FnOnce() -> T + Send>(options: Option<Options>, work: F) -> Result<Self, SpawnError> {
-        let custom = options.map(check).transpose()?;
-        let parcel = Parcel::new(work).ok_or(SpawnError::OutOfMemory)?;
-        let block =
-            Block::create(&Section::enter(), body::<F, T>, Location::caller()).ok_or(SpawnError::OutOfMemory)?;
+        let site = Location::caller();
+        let no_memory = || events::refused(SpawnError::OutOfMemory, site);
+        let custom = options.map(check).transpose().map_err(|error| events::refused(error, site))?;
+        let parcel = Parcel::new(work).ok_or_else(no_memory)?;
+        let block = Block::create(&Section::enter(), body::<F, T>, site).ok_or_else(no_memory)?;
         // SAFETY: the block is new, and one of its references is for the handle.
         let thread = unsafe {
             if let Some((core, extras)) = custom {
+                extras.name.iter().for_each(|name| notes::name(block.as_ref().id, name));
                 Block::customise(block, core, extras);
             }
             parcel.put(block.as_ref());

@@ -1,6 +1,6 @@
 //! The terms on which a thread waits.
 
-use core::fmt;
+use core::fmt::{self, Write};
 use core::time::Duration;
 
 use super::block::Block;
@@ -17,8 +17,15 @@ macro_rules! park_reasons {
         }
 
         impl ParkReason {
-            pub(super) fn from_byte(byte: u8) -> Self {
-                [$(Self::$name),*][usize::from(byte)]
+            /// Every reason.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub(crate) fn from_byte(byte: u8) -> Self {
+                Self::ALL[usize::from(byte)]
+            }
+
+            fn name(self) -> &'static str {
+                [$(stringify!($name)),*][self as usize]
             }
         }
     };
@@ -57,6 +64,13 @@ park_reasons! {
     Disk,
     /// A socket, or the link's address.
     Socket,
+}
+
+/// One word in lower case, such as `sleep`.
+impl fmt::Display for ParkReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.name().chars().try_for_each(|letter| f.write_char(letter.to_ascii_lowercase()))
+    }
 }
 
 /// Why a wait ended early.

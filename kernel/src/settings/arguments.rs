@@ -7,6 +7,7 @@ use core::num::NonZeroU32;
 
 use spin::Once;
 
+use super::PinnedReport;
 use super::units::{duration, size};
 use crate::arch::fatal;
 
@@ -22,6 +23,9 @@ const KEYS: &[(&str, Setter)] = &[
     ("freeze_delay", |text| Ok(duration(text).map(super::set_freeze_delay)?)),
     ("preempt_always", |text| unless("off", text, on).map(|on| super::set_preempt_always(on.is_some()))),
     ("fail_allocations", |text| unless("off", text, odds).map(super::set_fail_allocations)),
+    ("pinned", |text| pinned_report(text).map(super::set_pinned_report)),
+    // `cargo hata run` sets this, with the device.
+    ("recorder", |_| Ok(())),
     // The network checks these when it starts.
     ("ip", |_| Ok(())),
     ("gateway", |_| Ok(())),
@@ -40,6 +44,12 @@ fn on(text: &str) -> Result<(), &'static str> {
 
 fn odds(text: &str) -> Result<NonZeroU32, &'static str> {
     text.parse().map_err(|_| "expected a number above 0")
+}
+
+fn pinned_report(text: &str) -> Result<PinnedReport, String> {
+    let words = [("off", PinnedReport::Off), ("short", PinnedReport::Short), ("full", PinnedReport::Full)];
+    let found = words.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+    found.map(|(_, report)| report).ok_or_else(|| "expected `short`, `full` or `off`".into())
 }
 
 /// Parses `text`, unless it is `word`.

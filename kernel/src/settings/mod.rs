@@ -7,6 +7,7 @@
 //! | `hata.stack_limit=256K` | [`set_stack_limit`] | 1 MiB |
 //! | `hata.resident_budget=16M`, or `auto` | [`set_resident_budget`] | `auto` |
 //! | `hata.freeze_delay=1s`, or `0` | [`set_freeze_delay`] | 100 ms |
+//! | `hata.pinned=full`, or `off` | [`set_pinned_report`] | `short` |
 //! | `hata.preempt_always=on` | [`set_preempt_always`] | `off` |
 //! | `hata.fail_allocations=1000` | [`set_fail_allocations`] | `off` |
 //!
@@ -148,4 +149,25 @@ pub fn set_preempt_always(on: bool) {
 /// In a release build only requests that miss the core's own cache of small blocks count.
 pub fn set_fail_allocations(one_in: Option<NonZeroU32>) {
     shortage::ONE_IN.store(one_in.map_or(0, NonZeroU32::get), Relaxed);
+}
+
+/// What the console shows of the first pin from each site that lasts over 20 ms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PinnedReport {
+    /// Nothing. Such pins are still counted, and are still [events](crate::diag::events).
+    Off,
+    /// The thread, the site, and the innermost three frames.
+    Short,
+    /// The thread, the site, and the stack.
+    Full,
+}
+
+/// Chooses that report.
+pub fn set_pinned_report(report: PinnedReport) {
+    let frames = match report {
+        PinnedReport::Off => 0,
+        PinnedReport::Short => sched::long_pin::SHORT,
+        PinnedReport::Full => usize::MAX,
+    };
+    sched::long_pin::FRAMES.store(frames, Relaxed);
 }

@@ -26,7 +26,8 @@ pub use residency::Tenancy;
 use residency::{Flag, Residency};
 pub use slots::{Limit, acquire, acquire_resident};
 
-use crate::arch::{KernelStack, PAGE, Section};
+use crate::arch::{Here, KernelStack, PAGE, Section};
+use crate::record::{self, Record, Tag};
 
 /// The pages that a slot may keep for its next thread. No limit is below this.
 const KEPT_PAGES: u32 = 16;
@@ -133,6 +134,20 @@ impl Stack {
     /// The bytes in use, if it is suspended.
     pub fn live_bytes(&self) -> usize {
         self.top().wrapping_sub(self.sp.load(Relaxed))
+    }
+
+    /// A number that tells it from the others in a record of events.
+    #[inline(always)]
+    pub fn key(&self) -> u32 {
+        (core::ptr::from_ref(self).addr() / size_of::<Self>()) as u32
+    }
+
+    /// Records that it was frozen or thawed.
+    #[inline(always)]
+    #[expect(dead_code)]
+    fn record(&self, section: &Section, tag: Tag) {
+        let event = || Record { stack: self.key(), value: self.live_bytes() as u64, ..Record::new(tag) };
+        record::frequent(Here::new(section), event);
     }
 
     /// Whether it is frozen at this moment.
