@@ -124,5 +124,6 @@ pub fn with_trampoline(stack: &KernelStack, ram: &[Range<u64>], start_cores: imp
     map([paging::CODE, paging::DATA]);
     start_cores(page);
     map([Flags::empty(); 2]);
-    tlb::flush_everywhere(stack);
+    tlb::flush_elsewhere(stack);
+    tlb::catch_up(stack);
 }

@@ -9,6 +9,9 @@ use super::slab::{Bin, Shelf};
 use super::{arena, class, shortage, stack};
 use crate::arch::{KernelStack, PAGE, Section, cpu, per_core};
 
+/// The fewest blocks that a core's bin gives back at once.
+const BIN_BATCH: usize = 8;
+
 static SHELVES: [Shelf; class::SIZES.len()] = {
     let (mut shelves, mut class) = ([const { Shelf::new(class::GRAIN) }; _], 0);
     while class < shelves.len() {
@@ -34,9 +37,14 @@ impl Bins {
     /// # Safety
     /// The block is of this class, and no longer used.
     #[inline(always)]
-    pub(super) unsafe fn give(&self, section: &Section, class: usize, block: NonNull<u8>) {
+    pub(super) unsafe fn give(&self, section: &Section, class: usize, block: NonNull<u8>, batch: usize) {
         // SAFETY: by the contract.
-        unsafe { self.0[class].give(section, &SHELVES[class], block) }
+        unsafe { self.0[class].give(section, &SHELVES[class], block, batch) }
+    }
+
+    /// Gives every block back to its shelf.
+    pub(super) fn empty(&self, kernel: &KernelStack) {
+        self.0.iter().zip(&SHELVES).for_each(|(bin, shelf)| bin.empty(kernel, shelf));
     }
 }
 
@@ -127,7 +135,7 @@ pub unsafe fn free(block: NonNull<u8>, layout: Layout) {
     // SAFETY: the layout leads to the same place as it did in `allocate`.
     unsafe {
         match class::of(layout.size(), layout.align()) {
-            Some(class) => BINS.get(&section).give(&section, class, block),
+            Some(class) => BINS.get(&section).give(&section, class, block, BIN_BATCH),
             None => free_large(&section, block, layout),
         }
     }

@@ -162,17 +162,23 @@ impl Bin {
         self.take()
     }
 
-    /// Gives an object back.
+    /// Gives an object back. The bin trades a slab's worth at a time, or `batch` if that is more.
     ///
     /// # Safety
     /// It came from `shelf`, which is this bin's, and is no longer used.
     #[inline(always)]
-    pub unsafe fn give(&self, section: &Section, shelf: &'static Shelf, object: NonNull<u8>) {
-        if self.current.get().count >= shelf.per_slab {
+    pub unsafe fn give(&self, section: &Section, shelf: &'static Shelf, object: NonNull<u8>, batch: usize) {
+        if self.current.get().count >= shelf.per_slab.max(batch) {
             self.make_room(section, shelf);
         }
         // SAFETY: by the contract.
         self.current.set(unsafe { self.current.get().with(object.as_ptr().cast()) });
+    }
+
+    /// Gives all its objects back to `shelf`, which is this bin's.
+    pub(super) fn empty(&self, kernel: &KernelStack, shelf: &Shelf) {
+        let batches = [&self.current, &self.spare].map(|batch| batch.replace(Batch::EMPTY));
+        batches.into_iter().filter(|batch| batch.count > 0).for_each(|batch| shelf.give(kernel, batch));
     }
 
     #[inline(never)]

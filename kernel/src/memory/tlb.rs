@@ -7,23 +7,25 @@ use crate::arch::{self, MAX_CORES, Section, apic, halt};
 
 static EPOCHS: Epochs<MAX_CORES> = Epochs::new();
 
-fn laggards(epoch: u64) -> impl Iterator<Item = usize> {
-    (0..arch::core_count()).filter(move |&core| EPOCHS.lags(core, epoch))
+/// The other cores that have yet to flush for `epoch`.
+#[inline]
+fn laggards(_: &Section, epoch: u64) -> impl Iterator<Item = usize> {
+    (0..arch::core_count()).filter(move |&core| core != arch::core_id() && EPOCHS.lags(core, epoch))
 }
 
-/// Flushes this core, asks the others to, and returns the epoch that passes once they have.
-pub(super) fn flush_everywhere(section: &Section) -> u64 {
+/// Asks the other cores to flush, and returns the epoch that passes once they have, and this one has caught up.
+pub(super) fn flush_elsewhere(section: &Section) -> u64 {
     let epoch = EPOCHS.begin();
-    laggards(epoch).filter(|&core| core != arch::core_id()).for_each(|core| apic::kick(section, core));
-    catch_up(section);
+    laggards(section, epoch).for_each(|core| apic::kick(section, core));
     epoch
 }
 
-pub(super) fn has_passed(epoch: u64) -> bool {
-    laggards(epoch).next().is_none()
+#[inline]
+pub(super) fn has_passed_elsewhere(section: &Section, epoch: u64) -> bool {
+    laggards(section, epoch).next().is_none()
 }
 
-/// Flushes this core if another has asked.
+/// Flushes this core if an epoch has begun since it last did.
 #[inline]
 pub fn catch_up(_: &Section) {
     EPOCHS.catch_up(arch::core_id(), flush_all);

@@ -24,6 +24,8 @@ use crate::memory::stack::{self, Limit, Stack, Tenancy};
 const START_BYTES: usize = 512;
 /// Spawning stops while this share of RAM is still free, so that the threads that exist can do their work.
 const WATERMARK_SHARE: usize = 32;
+/// The blocks that a core gives back at once.
+const BIN_BATCH: usize = 64;
 /// The ids that a core takes at once.
 const ID_BATCH: u64 = 1 << 10;
 /// The `home` of a thread that may run anywhere.
@@ -229,7 +231,7 @@ impl Block {
             if let Some(extras) = block.as_ref().extras.load(Ordering::Relaxed).as_mut() {
                 drop_extras(Box::from_raw(extras));
             }
-            LOCAL.get(section).bin.give(section, &SHELF, block.cast());
+            LOCAL.get(section).bin.give(section, &SHELF, block.cast(), BIN_BATCH);
         }
     }
 

@@ -69,7 +69,7 @@ pub(super) fn prepare_for_mount(kernel: &KernelStack, stack: &'static Stack) {
 
 /// Has the stack's thread stopped when it leaves its kernel section.
 fn overdraw(stack: &Stack, flag: Flag) {
-    stack.residency.lock().raise(flag);
+    stack.residency.lock().set(flag, true);
     cpu::request_checkpoint(traps::KICK);
 }
 
@@ -96,7 +96,7 @@ fn bring_in(kernel: &KernelStack, stack: &'static Stack, depth: u32, priority: P
     keeper.make_room(kernel);
     let mut pages = Pages::lock(kernel, stack);
     match pages.lock.phase() {
-        Phase::Frozen => keeper.thaw(stack, &mut pages, priority)?,
+        Phase::Frozen => keeper.thaw(kernel, &mut pages, priority)?,
         Phase::Hidden => pages.set_visible(true),
         // Another core got here first, or this one had cached a page table that has since been replaced.
         Phase::Resident => {}

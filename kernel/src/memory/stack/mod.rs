@@ -11,9 +11,11 @@ mod fault;
 mod freezer;
 mod keeper;
 mod pages;
+mod policy;
 mod queue;
 mod residency;
 mod slots;
+mod supplies;
 
 use core::cell::UnsafeCell;
 use core::ops::Range;
@@ -21,7 +23,7 @@ use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 pub use fault::{Fault, Faulter, resolve};
 pub use freezer::{Statistics, freeze_now, reclaim, statistics, tend};
-pub use keeper::POLICY;
+pub use policy::POLICY;
 pub use residency::Tenancy;
 use residency::{Flag, Residency};
 pub use slots::{Limit, acquire, acquire_resident};

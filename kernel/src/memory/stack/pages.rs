@@ -4,40 +4,25 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Stack;
-use super::residency::{Locked, Phase};
+use super::residency::{Locked, Phase, Tenancy};
+use super::supplies::Supplies;
 use crate::arch::{KernelStack, PAGE};
 use crate::memory::class;
-use crate::memory::frames::{self, Priority};
-use crate::memory::heap::Bins;
-use crate::memory::paging::{self, StackPage, Tables};
-
-/// What one core freezes and thaws with.
-pub struct Supplies {
-    /// Apart from the heap's bins, which a fault may find half-changed.
-    chunks: Bins,
-    /// Page tables that are ready for use, which saves clearing new ones.
-    pub spare: Tables,
-    /// Page tables that wait for a flush.
-    pub retired: Tables,
-}
-
-impl Supplies {
-    pub const fn new() -> Self {
-        Self { chunks: Bins::new(), spare: Tables::EMPTY, retired: Tables::EMPTY }
-    }
-}
+use crate::memory::frames::Priority;
+use crate::memory::paging::{self, StackPage};
 
 /// A locked stack.
 pub struct Pages<'a> {
     kernel: &'a KernelStack,
-    stack: &'static Stack,
+    pub stack: &'static Stack,
+    top: usize,
     pub lock: Locked<'static>,
 }
 
 impl<'a> Pages<'a> {
     #[inline(always)]
     pub fn lock(kernel: &'a KernelStack, stack: &'static Stack) -> Self {
-        Self { kernel, stack, lock: stack.residency.lock() }
+        Self { kernel, stack, top: stack.top(), lock: stack.residency.lock() }
     }
 
     /// How many pages have frames.
@@ -49,7 +34,7 @@ impl<'a> Pages<'a> {
     /// The address of the page that has `above` pages above it.
     #[inline(always)]
     fn address(&self, above: u32) -> usize {
-        self.stack.top() - (above as usize + 1) * PAGE
+        self.top - (above as usize + 1) * PAGE
     }
 
     #[inline(always)]
@@ -75,14 +60,14 @@ impl<'a> Pages<'a> {
     /// Adds a page below the others, ending in `bytes`. The frame is filled before any core can see it.
     #[inline(always)]
     pub fn grow(&mut self, supplies: &mut Supplies, bytes: &[u8], priority: Priority) -> Option<()> {
-        let frame = frames::allocate(self.kernel, priority)?;
+        let frame = supplies.take_frame(self.kernel, priority)?;
         // SAFETY: the frame is ours until it is mapped.
         unsafe {
             if !bytes.is_empty() {
                 bytes.as_ptr().copy_to_nonoverlapping((frame + PAGE - bytes.len()) as *mut u8, bytes.len());
             }
             self.append(supplies, frame, priority).or_else(|| {
-                frames::free(self.kernel, frame);
+                supplies.give_frame(self.kernel, frame);
                 None
             })
         }
@@ -98,19 +83,21 @@ impl<'a> Pages<'a> {
         Some(())
     }
 
-    /// Frees all but the `live` bytes at the top of a hidden stack, whose epoch has passed. Whole pages stay where they
+    /// Frees all but the live bytes at the top of a hidden stack, whose epoch has passed. Whole pages stay where they
     /// are. If the rest is too big for a size class, its frame is the chunk. Without memory, nothing changes.
     #[inline(always)]
-    pub fn freeze(&mut self, supplies: &mut Supplies, live: usize) -> Option<()> {
+    pub fn freeze(&mut self, supplies: &mut Supplies, tenancy: Tenancy) -> Option<()> {
+        let live = if tenancy == Tenancy::Suspended { self.stack.live_bytes() } else { 0 };
         let (kept, part) = ((live / PAGE) as u32, live % PAGE);
         let class = class::of(part, 1).filter(|_| part > 0);
         let mut chunk = match class {
-            Some(class) => Some(supplies.chunks.take(self.kernel, class, Priority::Stack)?),
+            Some(class) => Some(supplies.take_chunk(self.kernel, class)?),
             None => None,
         };
         for above in kept..self.count() {
             let frame = self.page(above).remove(&mut supplies.retired);
-            // SAFETY: the page was hidden before an epoch that has passed, and the chunk's class holds `part` bytes.
+            // SAFETY: the other cores have flushed since the page was hidden, and this one does before it runs a
+            // thread. The chunk's class holds `part` bytes.
             unsafe {
                 match chunk {
                     _ if above > kept || part == 0 => {}
@@ -120,7 +107,7 @@ impl<'a> Pages<'a> {
                         continue;
                     }
                 }
-                frames::free(self.kernel, frame);
+                supplies.give_frame(self.kernel, frame);
             }
         }
         *self.chunk() = chunk;
@@ -140,7 +127,7 @@ impl<'a> Pages<'a> {
                 match class::of(part, 1) {
                     Some(class) => {
                         self.grow(supplies, core::slice::from_raw_parts(chunk.as_ptr(), part), priority)?;
-                        supplies.chunks.give(self.kernel, class, chunk);
+                        supplies.give_chunk(self.kernel, class, chunk);
                     }
                     None => self.append(supplies, chunk.addr().get(), priority)?,
                 }

@@ -24,6 +24,16 @@ impl Queue {
         (self.last, self.len) = (stack.index(), self.len + 1);
     }
 
+    /// Moves all of `other` to the back.
+    pub fn take_all(&mut self, other: &mut Self) {
+        let other = core::mem::replace(other, Self::EMPTY);
+        if other.len > 0 {
+            // SAFETY: the index came from a record.
+            self.push(unsafe { Stack::at(other.first) });
+            (self.last, self.len) = (other.last, self.len + other.len - 1);
+        }
+    }
+
     #[inline]
     pub fn pop(&mut self) -> Option<&'static Stack> {
         self.len = self.len.checked_sub(1)?;

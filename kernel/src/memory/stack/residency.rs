@@ -50,8 +50,8 @@ pub enum Flag {
     Overflowed = 1 << 3,
     /// A kernel section grew it from the last reserve.
     Starved = 1 << 4,
-    /// Its thread has been thawed before.
-    Thawed = 1 << 5,
+    /// It was last thawed soon after it froze.
+    Regretted = 1 << 5,
 }
 
 const PHASE: u8 = 0b11;
@@ -76,7 +76,7 @@ impl Residency {
     pub fn try_mount(&self) -> bool {
         self.tenancy.store(Tenancy::Mounted as u8, Ordering::Relaxed);
         compiler_fence(Ordering::SeqCst);
-        self.state.load(Ordering::Acquire) & !(Flag::Thawed as u8) == Phase::Resident as u8
+        self.state.load(Ordering::Acquire) & !(Flag::Regretted as u8) == Phase::Resident as u8
     }
 
     /// Ends a mount.
@@ -124,12 +124,9 @@ impl Locked<'_> {
         self.state = self.state & !PHASE | phase as u8;
     }
 
-    /// Sets a flag, and says whether it was set already.
     #[inline]
-    pub fn raise(&mut self, flag: Flag) -> bool {
-        let was_set = self.state & flag as u8 != 0;
-        self.state |= flag as u8;
-        was_set
+    pub fn set(&mut self, flag: Flag, is_set: bool) {
+        self.state = if is_set { self.state | flag as u8 } else { self.state & !(flag as u8) };
     }
 
     #[inline]
