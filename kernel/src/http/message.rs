@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::headers::{Headers, is_token};
-use crate::io::Read;
+use crate::io::{self, Read};
 
 /// An HTTP request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,22 +93,27 @@ pub struct Response {
 pub(super) enum Body {
     Whole(Cow<'static, [u8]>),
     Streamed(u64, Box<dyn Read + Send>),
+    Written(super::chunked::Producer),
 }
 
 impl Body {
     pub(super) const EMPTY: Self = Self::Whole(Cow::Borrowed(&[]));
 
-    pub(super) fn len(&self) -> u64 {
+    pub(super) fn len(&self) -> Option<u64> {
         match self {
-            Self::Whole(bytes) => bytes.len() as u64,
-            Self::Streamed(len, _) => *len,
+            Self::Whole(bytes) => Some(bytes.len() as u64),
+            Self::Streamed(len, _) => Some(*len),
+            Self::Written(_) => None,
         }
     }
 }
 
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes", self.len())
+        match self.len() {
+            Some(len) => write!(f, "{len} bytes"),
+            None => f.write_str("yet to be written"),
+        }
     }
 }
 
@@ -160,6 +165,13 @@ impl Response {
         Self { body: Body::Streamed(len, Box::new(reader)), ..self }
     }
 
+    /// Has `write` produce the body, of any length, as it is sent. What it writes is buffered until it flushes. If it
+    /// fails, the connection is closed, which tells a client of HTTP/1.1.
+    #[must_use]
+    pub fn with_writer(self, write: impl FnOnce(&mut dyn io::Write) -> io::Result<()> + Send + 'static) -> Self {
+        Self { body: Body::Written(Box::new(write)), ..self }
+    }
+
     /// The status, such as 200.
     pub fn status(&self) -> u16 {
         self.status
@@ -170,11 +182,11 @@ impl Response {
         &self.headers
     }
 
-    /// The whole body, or nothing if it is to come from a reader.
+    /// The whole body, or nothing if it is to come from a reader or a writer.
     pub fn body(&self) -> &[u8] {
         match &self.body {
             Body::Whole(bytes) => bytes,
-            Body::Streamed(..) => &[],
+            Body::Streamed(..) | Body::Written(_) => &[],
         }
     }
 }

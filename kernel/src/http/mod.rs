@@ -13,11 +13,13 @@
 //! # Ok::<(), hata::io::Error>(())
 //! ```
 //!
-//! A message is held whole in memory, except a response made [`with_reader`](Response::with_reader).
+//! A message is held whole in memory, except a response made [`with_reader`](Response::with_reader) or
+//! [`with_writer`](Response::with_writer).
 //! There is no TLS, compression, upgrade or HTTP/2.
 
 #![deny(unsafe_code)]
 
+mod chunked;
 mod client;
 mod headers;
 mod message;

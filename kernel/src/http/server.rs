@@ -115,12 +115,17 @@ impl Server {
             },
         };
         let closes = response.headers.get("connection").is_some_and(|value| value.eq_ignore_ascii_case("close"));
-        let keep_alive = !closes && head.as_ref().is_some_and(|head| head.framing.keep_alive);
+        let in_chunks = head.as_ref().is_some_and(|head| head.minor_version > 0);
+        let has_end = in_chunks || response.body.len().is_some();
+        let keep_alive = !closes && has_end && head.as_ref().is_some_and(|head| head.framing.keep_alive);
         let mut bytes = Vec::with_capacity(256);
         write!(bytes, "HTTP/1.1 {} {}\r\n", response.status, reason(response.status))?;
         response.headers.to_send().for_each(|line| bytes.extend_from_slice(line.as_bytes()));
-        if has_body(response.status) {
-            write!(bytes, "Content-Length: {}\r\n", response.body.len())?;
+        match response.body.len() {
+            _ if !has_body(response.status) => {}
+            Some(len) => write!(bytes, "Content-Length: {len}\r\n")?,
+            None if in_chunks => bytes.extend_from_slice(b"Transfer-Encoding: chunked\r\n"),
+            None => {}
         }
         bytes.extend_from_slice(match &head {
             _ if !keep_alive && !closes => b"Connection: close\r\n\r\n",
@@ -131,6 +136,7 @@ impl Server {
         match if with_body { response.body } else { Body::EMPTY } {
             Body::Whole(body) => connection.get_mut().send(bytes, &body)?,
             Body::Streamed(len, reader) => connection.get_mut().stream(bytes, reader.take(len))?,
+            Body::Written(produce) => super::chunked::send(&connection.get_ref().stream, bytes, produce, in_chunks)?,
         }
         Ok(keep_alive)
     }

@@ -28,6 +28,14 @@ impl Mirror {
                     Response::new(204).with_header("Note", "a\r\nForged: b").with_header("Content-Length", "9")
                 }
                 "/stream" => Response::new(200).with_reader(MAX_BODY as u64, &*pattern(MAX_BODY + 1).leak()),
+                "/written" => Response::new(200).with_writer(|out| {
+                    out.write_all(b"first")?;
+                    out.flush()?;
+                    out.write_all(&pattern(MAX_BODY))
+                }),
+                "/failing" => {
+                    Response::new(200).with_writer(|out| out.write_all(b"a").and(Err(ErrorKind::Other.into())))
+                }
                 "/short" => Response::new(200).with_reader(5, &b"four"[..]),
                 path if request.body().is_empty() => Response::new(200).with_body(path.as_bytes().to_vec()),
                 _ => Response::new(200).with_body(request.body().to_vec()),
@@ -193,4 +201,19 @@ fn the_client_reads_every_framing_and_notices_a_cut() -> io::Result<()> {
         assert_eq!(response.as_ref().map(Response::body).map_err(io::Error::kind), expected, "{answer:?}");
     }
     Ok(())
+}
+
+#[hata::test]
+fn a_written_body_goes_in_chunks_or_else_until_the_connection_closes() {
+    let mirror = Mirror::new(Server::default());
+    let get = |path| http::get(&format!("http://{}{path}", mirror.0.local_addr().unwrap()));
+    let expected = [b"first", &pattern(MAX_BODY)[..]].concat();
+    let response = get("/written").unwrap();
+    assert!(response.headers().get("transfer-encoding") == Some("chunked") && response.body() == expected);
+    assert!(get("/failing").is_err());
+
+    let (mut stream, mut answer) = (mirror.connect(), Vec::new());
+    stream.write_all(b"GET /written HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").unwrap();
+    stream.read_to_end(&mut answer).unwrap();
+    assert!(answer == [b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n", &expected[..]].concat());
 }
