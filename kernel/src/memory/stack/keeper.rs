@@ -19,6 +19,7 @@ use crate::arch::{self, KernelStack, cpu, per_core, traps};
 use crate::memory::frames::{self, Priority};
 use crate::memory::paging::Tables;
 use crate::memory::tlb;
+use crate::record::Tag;
 
 /// The stacks that a keeper looks at before it lets threads run.
 const LOOKS: usize = 2048;
@@ -102,6 +103,7 @@ impl Keeper {
         let (ledger, stack) = (LEDGERS.get(kernel), pages.stack);
         if pages.thaw(&mut self.supplies, priority)? {
             count_up(&ledger.thaws, 1);
+            stack.record(kernel, Tag::Thaw);
             pages.lock.set(Flag::Regretted, policy::regrets_freezing(stack));
         }
         stack.age.store(0, Relaxed);
@@ -203,7 +205,10 @@ impl Keeper {
             freed += count;
             stack.age.store(stamp, Relaxed);
             match tenancy {
-                Tenancy::Suspended => freezes += 1,
+                Tenancy::Suspended => {
+                    freezes += 1;
+                    stack.record(kernel, Tag::Freeze);
+                }
                 _ => pages.lock.clear_flags(),
             }
             if tenancy == Tenancy::Retired {

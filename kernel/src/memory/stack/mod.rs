@@ -146,7 +146,6 @@ impl Stack {
 
     /// Records that it was frozen or thawed.
     #[inline(always)]
-    #[expect(dead_code)]
     fn record(&self, section: &Section, tag: Tag) {
         let event = || Record { stack: self.key(), value: self.live_bytes() as u64, ..Record::new(tag) };
         record::frequent(Here::new(section), event);
