@@ -14,6 +14,7 @@ PHDRS {
     text PT_LOAD FLAGS(5);
     rodata PT_LOAD FLAGS(4);
     data PT_LOAD FLAGS(6);
+    symbols PT_LOAD FLAGS(4);
     note PT_NOTE FLAGS(4);
 }
 
@@ -53,5 +54,6 @@ SECTIONS {
         *(.boot_stack)
     }
     . = ALIGN(4K);
-    __image_end = .;
+    /* An empty table, which the runner replaces: so it comes last. See `arch/symbols.rs`. */
+    .hata_symbols : AT(ADDR(.hata_symbols) - IMAGE_OFFSET) { __symbols = .; LONG(8) LONG(0) } :symbols
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 
-/// A backtrace line is this, 16 hexadecimal digits and a newline.
+/// A backtrace line is this, 16 hexadecimal digits, and perhaps the name that the guest has for the function.
 const FRAME_PREFIX: &[u8] = b"    at 0x";
-const FRAME_BYTES: usize = FRAME_PREFIX.len() + 16;
+const MOST_FRAME_BYTES: usize = 512;
 
 /// Passes console output on as it comes, holding back only a line that may yet turn out to be a frame.
 pub struct Symbolizer<W> {
@@ -32,7 +32,7 @@ impl<W: Write> Symbolizer<W> {
     }
 
     fn describe(&self, line: &[u8]) -> Option<String> {
-        let digits = line.strip_prefix(FRAME_PREFIX)?.strip_suffix(b"\n").filter(|_| line.len() > FRAME_BYTES)?;
+        let digits = line.strip_prefix(FRAME_PREFIX)?.get(..16).filter(|_| line.ends_with(b"\n"))?;
         let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
         let symbols = self.symbols.get_or_init(|| Loader::new(&self.elf).ok()).as_ref()?;
 
@@ -103,7 +103,7 @@ impl<W: Write> Write for Symbolizer<W> {
 }
 
 fn may_become_frame(start: &[u8]) -> bool {
-    start.len() <= FRAME_BYTES && start.iter().zip(FRAME_PREFIX).all(|(a, b)| a == b)
+    start.len() <= MOST_FRAME_BYTES && start.iter().zip(FRAME_PREFIX).all(|(a, b)| a == b)
 }
 
 #[cfg(test)]

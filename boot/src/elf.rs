@@ -1,15 +1,18 @@
-//! Makes the ELF that is booted: the linker's output without debugging information, and with the arguments inside.
+//! Makes the ELF that is booted: the linker's output without debugging information, and with the arguments and a
+//! table of names inside.
 
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::build::elf::{Builder, SectionData};
 
-use crate::Program;
+use crate::{Program, symbols};
 
 /// Zeros that the kernel reserves. They become a little-endian `u32` length and that many bytes of
 /// NUL-terminated arguments, the program's name first.
 const ARGS_SECTION: &[u8] = b".hata_args";
+/// The last section of the image, alone in its segment, so that it can grow.
+const SYMBOLS_SECTION: &[u8] = b".hata_symbols";
 
 pub fn bootable(program: &Program, args: &[String]) -> Result<Vec<u8>> {
     let path = program.elf.display();
@@ -19,6 +22,15 @@ pub fn bootable(program: &Program, args: &[String]) -> Result<Vec<u8>> {
     let section = elf.sections.iter_mut().find(|section| *section.name == *ARGS_SECTION);
     let section = section.with_context(|| format!("{path} is not a Hata program"))?;
     section.data = SectionData::Data(encode(&program.name, args, section.sh_size.try_into()?)?.into());
+
+    let table = symbols::table(&elf)?;
+    let section = elf.sections.iter_mut().find(|section| *section.name == *SYMBOLS_SECTION);
+    let section = section.context("the kernel and cargo-hata differ in version")?;
+    let (address, size) = (section.sh_addr, table.len().try_into()?);
+    (section.sh_size, section.data) = (size, SectionData::Data(table.into()));
+    for segment in elf.segments.iter_mut().filter(|segment| segment.p_vaddr == address) {
+        (segment.p_filesz, segment.p_memsz) = (size, size);
+    }
 
     // Firmware reads the whole file, slowly.
     for section in &mut elf.sections {

@@ -33,6 +33,7 @@ mod project;
 mod qemu;
 mod scaffold;
 mod setup;
+mod symbols;
 mod util;
 
 pub use accel::Accel;

@@ -76,3 +76,4 @@ pub mod test;
 mod rt;
 
 pub use hata_macros::{main, test};
+pub use log;

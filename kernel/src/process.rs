@@ -15,14 +15,13 @@ use alloc::vec::Vec;
 use core::convert::Infallible;
 use core::fmt::Debug;
 
-use crate::arch::{SpinLock, fatal, power, serial};
-use crate::sched::{self, Line, Monitor, ParkReason, Wait};
+use crate::arch::{SpinLock, fatal, power};
+use crate::sched::{self, Monitor, ParkReason, Wait};
 use crate::{eprintln, thread};
 
 const PANICKED: ExitCode = ExitCode(101);
 /// What a shell reports of a program that Ctrl-C ended.
 const STOPPED: ExitCode = ExitCode(130);
-const CTRL_C: u8 = 0x03;
 
 /// An exit status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,19 +100,19 @@ pub(crate) fn start(main: fn() -> ExitCode) {
     let spawn = |name: &str| thread::Builder::new().name(name.into()).inherit_locals(false);
     let started = spawn("main").spawn(main).and_then(|main| {
         spawn("hata-main-watcher").spawn(|| request_exit(main.join().unwrap_or(PANICKED)))?;
-        spawn("hata-console").spawn(watch_console)?;
         spawn("hata-exit").spawn(shut_down)
     });
     started.map(drop).unwrap_or_else(|error| fatal(format_args!("cannot start main: {error}")));
 }
 
-/// Exits in good order when Ctrl-C arrives on the console, which has no other input.
-fn watch_console() {
-    let Some(line) = Line::allocate(0).filter(|line| line.route_isa(serial::INTERRUPT)) else { return };
-    while !core::iter::from_fn(serial::read).any(|byte| byte == CTRL_C) {
-        let _ = line.wait(Wait::new(ParkReason::Device).uninterruptible());
-    }
+/// Exits in good order, as for Ctrl-C.
+pub(crate) fn request_stop() {
     request_exit(STOPPED);
+}
+
+/// Whether the program is ending.
+pub(crate) fn is_exiting() -> bool {
+    STATUS.lock().is_some()
 }
 
 /// On a thread of its own, so that it works whatever state the caller of [`exit`] is in.

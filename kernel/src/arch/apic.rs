@@ -27,6 +27,9 @@ const ID_SHIFT: u32 = 24;
 // The interrupt command register (SDM 11.6.1).
 const SEND_PENDING: u32 = 1 << 12;
 const ASSERT: u32 = 1 << 14;
+const TO_SELF: u32 = 0b01 << 18;
+/// The delivery mode, here and in an I/O APIC.
+pub(super) const NON_MASKABLE: u32 = 0b100 << 8;
 const INIT: u32 = 0b101 << 8;
 const STARTUP: u32 = 0b110 << 8;
 
@@ -87,14 +90,19 @@ pub(super) fn timer_ticks_left() -> u32 {
     read(TIMER_CURRENT)
 }
 
+#[inline]
+fn wait_until_sent() {
+    while read(COMMAND_LOW) & SEND_PENDING != 0 {
+        core::hint::spin_loop();
+    }
+}
+
 /// On a stack that cannot fault, since the fault handler sends too, and would change the address between the two writes.
 fn send(section: &Section, apic_id: u32, command: u32) {
     section.on_kernel_stack(move |_| {
         // What the receiver is told to look at must not be reordered past the volatile writes.
         fence(Ordering::Release);
-        while read(COMMAND_LOW) & SEND_PENDING != 0 {
-            core::hint::spin_loop();
-        }
+        wait_until_sent();
         write(COMMAND_HIGH, apic_id << ID_SHIFT);
         write(COMMAND_LOW, ASSERT | command);
     });
@@ -108,6 +116,21 @@ pub fn kick(section: &Section, core: usize) {
     } else {
         send(section, id_of(core), (EDGE_VECTORS + KICK).into());
     }
+}
+
+/// Sends `core`, which may be this one, a non-maskable interrupt. It leaves a half-written command as it was.
+pub fn send_non_maskable(section: &Section, core: usize) {
+    let address = read(COMMAND_HIGH);
+    send(section, id_of(core), NON_MASKABLE);
+    wait_until_sent();
+    write(COMMAND_HIGH, address);
+}
+
+/// Fires `line` on this core, from a non-maskable interrupt.
+pub fn fire_here(line: u8) {
+    wait_until_sent();
+    write(COMMAND_LOW, ASSERT | TO_SELF | u32::from(EDGE_VECTORS + line));
+    wait_until_sent();
 }
 
 pub(super) fn send_init(section: &Section, apic_id: u32) {

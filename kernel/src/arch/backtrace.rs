@@ -4,6 +4,8 @@ use core::arch::asm;
 use core::fmt;
 use core::ops::Range;
 
+use super::symbols;
+
 /// Deep recursion would bury the rest of a report.
 const MAX_FRAMES: usize = 48;
 
@@ -28,7 +30,20 @@ impl Frame {
     }
 }
 
-/// Code addresses, innermost first. They print in the form that the runner turns into names and lines.
+/// Reads a word that another core may be writing, which Rust's own loads must not.
+///
+/// # Safety
+/// The word is readable.
+#[inline(always)]
+pub unsafe fn read_racily(address: usize) -> usize {
+    let word;
+    // SAFETY: by the contract.
+    unsafe { asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, preserves_flags)) };
+    word
+}
+
+/// Code addresses, innermost first. Each prints with its function, in a form that the runner adds source lines to.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Backtrace(heapless::Vec<usize, MAX_FRAMES>);
 
 impl Backtrace {
@@ -36,16 +51,23 @@ impl Backtrace {
     ///
     /// # Safety
     /// All of `stack` is readable.
-    pub unsafe fn walk(start: Frame, mut stack: Range<usize>) -> Self {
+    pub unsafe fn walk(start: Frame, stack: Range<usize>) -> Self {
+        let starts = stack.start..=stack.end.saturating_sub(size_of::<usize>());
+        // SAFETY: the word is inside the stack.
+        Self::follow(start, |address| starts.contains(&address).then(|| unsafe { read_racily(address) }))
+    }
+
+    /// Follows the frames from `start` for as long as `read` gives their words.
+    #[inline]
+    pub fn follow(start: Frame, mut read: impl FnMut(usize) -> Option<usize>) -> Self {
         let (mut addresses, mut bp) = (heapless::Vec::from_array([start.ip]), start.bp);
-        while stack.contains(&bp) && bp + size_of::<[usize; 2]>() <= stack.end {
-            // SAFETY: both words are inside the stack.
-            let [caller_bp, returns_to] = unsafe { (bp as *const [usize; 2]).read_unaligned() };
+        while bp != 0
+            && let Some(caller_bp) = read(bp)
+            && let Some(returns_to @ 1..) = read(bp + size_of::<usize>())
             // One byte back is inside the call instruction, and so on the caller's line.
-            if returns_to == 0 || addresses.push(returns_to - 1).is_err() {
-                break;
-            }
-            (stack.start, bp) = (bp + 1, caller_bp);
+            && addresses.push(returns_to - 1).is_ok()
+        {
+            bp = caller_bp;
         }
         Self(addresses)
     }
@@ -66,8 +88,23 @@ impl Backtrace {
 
     fn show(&self, f: &mut fmt::Formatter, skipped: usize, count: usize) -> fmt::Result {
         let mut frames = self.0.iter().skip(skipped);
-        frames.by_ref().take(count).try_for_each(|address| write!(f, "\n    at {address:#018x}"))?;
+        for &address in frames.by_ref().take(count) {
+            write!(f, "\n    at {address:#018x}")?;
+            symbols::find(address).map_or(Ok(()), |(name, _)| write!(f, " {name}"))?;
+        }
         if self.is_cut() || frames.next().is_some() { f.write_str("\n    ...") } else { Ok(()) }
+    }
+
+    /// Drops the frames of a checkpoint, if the code is in one, and leaves those of what it interrupted.
+    pub fn trim_checkpoint(&mut self) {
+        let (stubs, checkpoint) = (super::traps::stubs(), super::hata_checkpoint as *const () as usize);
+        let is_checkpoint = |&address: &usize| symbols::find(address).is_some_and(|(_, at)| address - at == checkpoint);
+        if let Some(last) = self.0.iter().rposition(|address| stubs.contains(address) || is_checkpoint(address)) {
+            let was_interrupted = stubs.contains(&self.0[last]);
+            self.0.drain(..=last);
+            // What an interrupt pushed is no return address.
+            self.0.first_mut().into_iter().for_each(|first| *first += usize::from(was_interrupted));
+        }
     }
 }
 

@@ -5,6 +5,9 @@
 
 use core::arch::asm;
 
+/// Where `rbp` is, from the saved pointer.
+pub const SAVED_BP: usize = 2 * size_of::<usize>();
+
 /// Code that starts on an empty stack. It receives the message of the switch.
 pub type Entry = extern "C" fn(usize) -> !;
 
@@ -37,6 +40,11 @@ impl Target {
         // SAFETY: by the contract.
         Self { sp, ip: unsafe { (sp as *const usize).read() } }
     }
+}
+
+/// Where a stack that was suspended at `sp` will go on. `read` gives its words.
+pub fn suspended_frame(sp: usize, mut read: impl FnMut(usize) -> Option<usize>) -> Option<super::backtrace::Frame> {
+    Some(super::backtrace::Frame { ip: read(sp)?.wrapping_sub(1), sp, bp: read(sp + SAVED_BP)? })
 }
 
 /// Suspends this stack into `save` and hands `message` to `target`. Returns the message of the switch that resumes it.

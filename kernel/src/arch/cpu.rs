@@ -136,9 +136,14 @@ pub fn thread() -> usize {
     read::<THREAD>()
 }
 
+/// The word that each core has stored.
+pub fn threads() -> impl Iterator<Item = usize> {
+    CORES.iter().map(|core| core.thread.load(Relaxed))
+}
+
 /// Whether any core has stored this word.
 pub fn is_mounted(thread: usize) -> bool {
-    CORES.iter().any(|core| core.thread.load(Relaxed) == thread)
+    threads().any(|mounted| mounted == thread)
 }
 
 /// The number of cores that have a thread.

@@ -12,7 +12,7 @@ use x86_64::structures::gdt::{Descriptor, GlobalDescriptorTable, SegmentSelector
 use x86_64::structures::idt::Entry;
 use x86_64::structures::tss::TaskStateSegment;
 
-use super::traps::{LEVEL_VECTORS, PAGE_FAULT, SAMPLE_VECTOR, STUB_BYTES};
+use super::traps::{self, LEVEL_VECTORS, NON_MASKABLE, PAGE_FAULT, SAMPLE_VECTOR, STUB_BYTES};
 use super::{MAX_CORES, core_id, cpu};
 
 /// Room for the scheduler, the memory layer and a panic's report, in a debug build.
@@ -37,7 +37,7 @@ impl TrapStack {
 
     fn of(vector: usize) -> Self {
         match vector {
-            2 => Self::NonMaskable,
+            NON_MASKABLE => Self::NonMaskable,
             8 => Self::DoubleFault,
             PAGE_FAULT => Self::PageFault,
             _ if vector < LEVEL_VECTORS.into() || vector == SAMPLE_VECTOR.into() => Self::OtherException,
@@ -88,10 +88,7 @@ pub fn load() {
 }
 
 fn gate(vector: usize) -> Entry<()> {
-    unsafe extern "C" {
-        static hata_stubs: u8;
-    }
-    let stub = VirtAddr::from_ptr(&raw const hata_stubs) + (vector * STUB_BYTES) as u64;
+    let stub = VirtAddr::new((traps::stubs().start + vector * STUB_BYTES) as u64);
     let mut entry = Entry::missing();
     // SAFETY: that is the vector's stub, and `prepare` gave every core the stack.
     unsafe { entry.set_handler_addr(stub).set_stack_index(TrapStack::of(vector) as u16) };

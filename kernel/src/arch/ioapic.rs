@@ -74,12 +74,21 @@ pub unsafe fn add(registers: NonNull<u8>, first_gsi: u32) {
 
 /// Sends a wire's interrupts to `line` on `core`. Returns false if no chip has that wire.
 pub fn route(wire: Wire, core: usize, line: u8) -> bool {
+    let trigger = if wire.level { LEVEL | u32::from(LEVEL_VECTORS + line) } else { (EDGE_VECTORS + line).into() };
+    connect(wire, core, line, trigger)
+}
+
+/// As [`route`], but each edge is a non-maskable interrupt, whose handler must fire the line.
+pub fn route_non_maskable(wire: Wire, core: usize, line: u8) -> bool {
+    connect(wire, core, line, apic::NON_MASKABLE)
+}
+
+fn connect(wire: Wire, core: usize, line: u8, trigger: u32) -> bool {
     let mut router = ROUTER.lock();
     let Some(&chip) = router.chips.iter().find(|chip| wire.gsi.wrapping_sub(chip.first_gsi) < chip.pins) else {
         return false;
     };
     let register = REDIRECTION + 2 * (wire.gsi - chip.first_gsi);
-    let trigger = if wire.level { LEVEL | u32::from(LEVEL_VECTORS + line) } else { (EDGE_VECTORS + line).into() };
     let entry = trigger | if wire.active_low { ACTIVE_LOW } else { 0 };
     chip.write(register + 1, apic::id_of(core) << 24);
     chip.write(register, entry);

@@ -30,9 +30,11 @@ mod section;
 pub mod serial;
 #[cfg(target_os = "none")]
 pub mod smp;
+pub mod symbols;
 pub mod traps;
 pub mod vector_state;
 
+pub use backtrace::read_racily;
 pub use cpu::{MAX_CORES, core_count, core_id};
 pub use instant::Instant;
 pub use lock::{SpinGuard, SpinLock};
@@ -53,7 +55,7 @@ unsafe extern "C" {
     /// Acts on the interrupts noted in this core's block. Called inside exactly one section.
     fn hata_checkpoint();
     /// Handles a CPU exception, with interrupts off, on the exception's own stack.
-    fn hata_trap(frame: &traps::TrapFrame);
+    fn hata_trap(frame: &mut traps::TrapFrame);
     /// Takes a sample for the profiler, in the same way.
     fn hata_sample(frame: &traps::TrapFrame);
 }

@@ -38,3 +38,14 @@ pub fn cmos(register: u8) -> u8 {
         Port::new(CMOS_DATA).read()
     }
 }
+
+/// Whether the board has raised a non-maskable interrupt for a parity or channel error.
+pub fn hardware_has_failed() -> bool {
+    /// The NMI status and control register of a PC's chipset, and its two status bits.
+    const STATUS: u16 = 0x61;
+    const ERRORS: u8 = 0b1100_0000;
+    // SAFETY: reading it changes nothing.
+    let status: u8 = unsafe { Port::new(STATUS).read() };
+    // A port that is not there reads as all ones.
+    status & ERRORS != 0 && status != u8::MAX
+}

@@ -35,13 +35,24 @@ pub fn write(bytes: &[u8]) {
     }
 }
 
-/// Takes a byte that has arrived.
+/// Whether the machine has the UART.
+pub fn is_present() -> bool {
+    UART.lock().is_some()
+}
+
+/// Takes a byte that has arrived. Receiving shares no state with sending, so it takes no lock.
 pub fn read() -> Option<u8> {
-    UART.lock().as_mut()?.try_receive_byte().ok()
+    open().try_receive_byte().ok()
 }
 
 /// Takes the console for good, so that the machine does not stop in the middle of a line. Needs no heap.
 pub fn seize() -> impl fmt::Write {
+    core::mem::forget((0..LAST_WORDS_TRIES).find_map(|_| UART.try_lock()));
+    unlocked()
+}
+
+/// The console, whoever else is writing to it.
+pub fn unlocked() -> impl fmt::Write {
     struct LastWords(Uart16550<PioBackend>);
 
     impl fmt::Write for LastWords {
@@ -51,6 +62,5 @@ pub fn seize() -> impl fmt::Write {
         }
     }
 
-    core::mem::forget((0..LAST_WORDS_TRIES).find_map(|_| UART.try_lock()));
     LastWords(open())
 }

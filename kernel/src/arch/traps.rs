@@ -27,6 +27,8 @@ pub(super) const SPURIOUS_VECTOR: u8 = 255;
 /// The distance between two vectors' stubs.
 pub(super) const STUB_BYTES: usize = 32;
 
+/// The vector of a non-maskable interrupt.
+pub const NON_MASKABLE: usize = 2;
 /// The vector of a page fault.
 pub const PAGE_FAULT: usize = 14;
 
@@ -37,6 +39,8 @@ pub struct TrapFrame {
     /// `r11`, `r10`, `r9`, `r8`, `rdi`, `rsi`, `rdx`, `rcx`, `rax`.
     scratch: [usize; 9],
     rbp: usize,
+    /// `r15`, `r14`, `r13`, `r12`, `rbx`.
+    kept: [usize; 5],
     pub vector: usize,
     pub error: usize,
     rip: usize,
@@ -52,11 +56,35 @@ impl TrapFrame {
         super::backtrace::Frame { ip: self.rip, sp: self.rsp, bp: self.rbp }
     }
 
+    /// The registers, four to a line, each line after a line break.
+    pub fn registers(&self) -> impl core::fmt::Display {
+        let ([r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax], [r15, r14, r13, r12, rbx]) = (self.scratch, self.kept);
+        let Self { rbp, rsp, rip, rflags, .. } = *self;
+        let names = "rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip rfl".split(' ');
+        let values = [rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip, rflags];
+        core::fmt::from_fn(move |f| {
+            names.clone().zip(values).enumerate().try_for_each(|(index, (name, value))| {
+                write!(f, "{}{name:3} {value:016x}", if index % 4 == 0 { "\n    " } else { "  " })
+            })
+        })
+    }
+
+    /// Steps over a `hlt` that a non-maskable interrupt came just before. `sti` shields it from other interrupts only,
+    /// so one that is now taken first would not end it.
+    pub fn skip_halt(&mut self) {
+        const HLT: u8 = 0xf4;
+        // SAFETY: the CPU was about to run that byte, and code is readable.
+        if super::symbols::is_code(self.rip) && unsafe { *(self.rip as *const u8) } == HLT {
+            self.rip += 1;
+        }
+    }
+
     /// The exception's name (SDM table 6-1).
     pub fn name(&self) -> &'static str {
         match self.vector {
             0 => "divide error",
-            2 => "non-maskable interrupt",
+            1 => "debug exception",
+            NON_MASKABLE => "non-maskable interrupt",
             3 => "breakpoint",
             6 => "invalid opcode",
             8 => "double fault",
@@ -68,6 +96,15 @@ impl TrapFrame {
             _ => "exception",
         }
     }
+}
+
+/// The addresses of the first instructions.
+pub fn stubs() -> core::ops::Range<usize> {
+    unsafe extern "C" {
+        static hata_stubs: u8;
+        static hata_stubs_end: u8;
+    }
+    (&raw const hata_stubs).addr()..(&raw const hata_stubs_end).addr()
 }
 
 #[cfg(target_os = "none")]

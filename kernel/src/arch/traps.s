@@ -25,6 +25,15 @@
     .endr
 .endm
 
+// The same below a vector and an error code, which it drops. These registers are only for a report.
+.macro call_with_trap_frame function
+    .irp register, rbx, r12, r13, r14, r15
+        push \register
+    .endr
+    call_preserving \function
+    add rsp, 56
+.endm
+
 .pushsection .text.hata_stubs, "ax"
 .balign {stub_bytes}
 .global hata_stubs
@@ -59,13 +68,11 @@ hata_stubs:
 .endr
 
 hata_exception:
-    call_preserving {trap}
-    add rsp, 16
+    call_with_trap_frame {trap}
     iretq
 
 hata_sample_interrupt:
-    call_preserving {sample}
-    add rsp, 16
+    call_with_trap_frame {sample}
     bts qword ptr gs:[{fired}], {timer}
 hata_edge_interrupt:
     push rax
@@ -95,4 +102,8 @@ hata_interrupt:
     iretq
 4:  inc dword ptr gs:[{depth}]
     jmp 3b
+.global hata_stubs_end
+hata_stubs_end:
+.type hata_stubs, @function
+.size hata_stubs, . - hata_stubs
 .popsection

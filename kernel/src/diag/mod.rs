@@ -14,7 +14,17 @@ mod prometheus;
 #[allow(unsafe_code)]
 pub(crate) mod recorder;
 
+mod console;
+mod deadlock;
+mod dump;
+mod logger;
+
 use alloc::vec::Vec;
+
+pub(crate) use deadlock::patrol::set_policy as set_deadlock_policy;
+pub use deadlock::{Deadlocks, deadlocks};
+pub use dump::{Format, dump};
+pub(crate) use logger::level as log_level;
 
 pub use metrics::{Metrics, metrics};
 
@@ -23,6 +33,22 @@ pub use crate::memory::stack::Statistics as StackStats;
 use crate::memory::{frames, stack};
 use crate::sched;
 pub use crate::sched::{Census, Statistics as CarrierStats};
+
+/// Starts the logger, the console and the search for deadlocks.
+pub(crate) fn start() {
+    logger::install();
+    for (name, work) in [("hata-console", console::run as fn()), ("hata-patrol", deadlock::patrol::run)] {
+        // With this, they still have memory when the heap is full.
+        let privileged = move || (sched::Privilege::take(), work()).1;
+        let started = crate::thread::Builder::new().name(name.into()).inherit_locals(false).spawn(privileged);
+        started.map(drop).unwrap_or_else(|error| crate::arch::fatal(format_args!("cannot start {name}: {error}")));
+    }
+}
+
+/// The function or static that `address` lies in, without its own type arguments. It takes no lock and no memory.
+pub fn name_of(address: usize) -> Option<&'static str> {
+    crate::arch::symbols::find(address).map(|(name, _)| name)
+}
 
 /// The state of RAM.
 #[derive(Clone, Copy, Debug)]

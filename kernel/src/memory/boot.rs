@@ -8,8 +8,8 @@ use x86_64::structures::paging::{OffsetPageTable, PageTable, PageTableFlags as F
 use x86_64::{PhysAddr, VirtAddr};
 
 use super::paging::{self, LARGE_PAGE};
-use super::{frames, tlb, window};
-use crate::arch::{DIRECT_MAP, KernelStack, PAGE, fatal};
+use super::{frames, roster, tlb, window};
+use crate::arch::{DIRECT_MAP, KernelStack, PAGE, fatal, symbols};
 
 /// Firmware's data is scattered below this address. Only the other cores' trampoline goes there.
 const LOW_MEMORY: usize = 1 << 20;
@@ -21,7 +21,6 @@ unsafe extern "C" {
     static __executable_start: u8;
     static __rodata_start: u8;
     static __data_start: u8;
-    static __image_end: u8;
 }
 
 fn enough<T>(made: Option<T>) -> T {
@@ -39,9 +38,9 @@ fn whole_pages(range: &Range<u64>) -> Range<usize> {
 /// # Safety
 /// Runs once, on the loader's page tables, with nothing in `ram` still needed but the image.
 pub unsafe fn init(stack: &KernelStack, ram: &[Range<u64>]) {
-    let [text, rodata, data, end] =
-        [&raw const __executable_start, &raw const __rodata_start, &raw const __data_start, &raw const __image_end]
-            .map(|symbol| symbol.addr());
+    let [text, rodata, data] =
+        [&raw const __executable_start, &raw const __rodata_start, &raw const __data_start].map(|symbol| symbol.addr());
+    let Range { start: names, end } = symbols::extent();
     let root = (DIRECT_MAP + Cr3::read().0.start_address().as_u64() as usize) as *mut PageTable;
     // SAFETY: both loaders map physical memory at the direct map.
     let loader = unsafe { OffsetPageTable::new(&mut *root, VirtAddr::new(DIRECT_MAP as u64)) };
@@ -60,21 +59,25 @@ pub unsafe fn init(stack: &KernelStack, ram: &[Range<u64>]) {
     enough((free().map(|range| range.len()).sum::<usize>() >= MIN_RAM).then_some(()));
 
     let words = enough(free().map(|range| range.end).max()).div_ceil(PAGE * u64::BITS as usize);
-    let bytes = (words * size_of::<u64>()).next_multiple_of(PAGE);
+    let bytes = (2 * words * size_of::<u64>()).next_multiple_of(PAGE);
     let home = enough(free().filter(|range| range.len() >= bytes).map(|range| range.start).min());
     let rest = free().map(|range| (range.start + if range.start == home { bytes } else { 0 }) / PAGE..range.end / PAGE);
     // SAFETY: by the contract, these frames are free; the bitmap's own are left out. The new tables map the image, with
     // the boot stack, and all that was allocated, at the addresses that they have now.
     unsafe {
         let bitmap = (DIRECT_MAP + home) as *mut u64;
-        bitmap.write_bytes(0, words);
+        bitmap.write_bytes(0, 2 * words);
+        roster::WORDS.call_once(|| core::slice::from_raw_parts(bitmap.add(words).cast(), words));
         frames::init(stack, core::slice::from_raw_parts_mut(bitmap, words), rest);
 
         let root = enough(paging::new_root(stack));
         free().for_each(|range| map_direct(stack, range));
-        for (part, flags) in
-            [(text..rodata, paging::CODE), (rodata..data, paging::READ_ONLY), (data..end, paging::DATA)]
-        {
+        for (part, flags) in [
+            (text..rodata, paging::CODE),
+            (rodata..data, paging::READ_ONLY),
+            (data..names, paging::DATA),
+            (names..end, paging::READ_ONLY),
+        ] {
             part.step_by(PAGE).for_each(|page| enough(paging::map(stack, page, physical(page), flags)));
         }
         // Global pages are off while CR3 changes, so that none of the loader's outlives it.

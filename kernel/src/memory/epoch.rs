@@ -7,7 +7,7 @@
 use crate::atomic::{AtomicU64, Ordering, array_of, const_fn, fence_after_rmw};
 
 /// A halted core touches nothing, so it counts as having flushed every epoch.
-const HALTED: u64 = 1 << 63;
+pub const HALTED: u64 = 1 << 63;
 
 /// The current epoch, and the last one that each of `CORES` cores flushed.
 pub struct Epochs<const CORES: usize> {

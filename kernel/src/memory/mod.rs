@@ -22,6 +22,7 @@ pub mod frames;
 pub mod heap;
 mod paging;
 pub mod ring;
+pub mod roster;
 pub mod shortage;
 pub mod slab;
 pub mod stack;
@@ -29,6 +30,7 @@ pub mod tlb;
 mod window;
 
 pub use frames::Frames;
+pub use paging::peek;
 pub use window::{map_device, map_shared};
 
 const RECORDS: usize = 0xffff_a000_0000_0000;

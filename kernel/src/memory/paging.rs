@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use x86_64::structures::paging::PageTableFlags as Flags;
 
 use super::frames::{self, Priority};
-use crate::arch::{DIRECT_MAP, KernelStack, PAGE};
+use crate::arch::{self, DIRECT_MAP, KernelStack, PAGE};
 
 /// The size of a page that a directory entry maps by itself.
 pub const LARGE_PAGE: usize = 2 << 20;
@@ -93,6 +93,31 @@ pub unsafe fn map(stack: &KernelStack, address: usize, physical: u64, flags: Fla
     let entry = walk(address, level, |entry| add_table(stack, entry, Priority::Kernel))?;
     entry.store(physical | flags.bits(), Ordering::Release);
     Some(())
+}
+
+/// The entry that maps `address`, and the offset in its page. A hidden page has one too.
+fn translate(address: usize) -> Option<(u64, usize)> {
+    let mut entry = entry_for(ROOT.load(Ordering::Relaxed), TABLE);
+    for (level, shift) in LEVELS.into_iter().enumerate() {
+        entry = Some(index(frame_of(entry), address, level).load(Ordering::Acquire)).filter(|&entry| entry != 0)?;
+        if level == LEAF || entry & Flags::HUGE_PAGE.bits() != 0 {
+            return Some((entry, address % (1 << shift)));
+        }
+    }
+    None
+}
+
+/// Reads the word at any address, if memory is there. It takes no lock, cannot fault, and touches no device.
+///
+/// A stack page or its table may be freed meanwhile. Both stay in the direct map, so that costs only a wrong answer.
+pub fn peek(mut address: usize) -> Option<usize> {
+    x86_64::VirtAddr::try_new(address as u64).ok().filter(|_| address.is_multiple_of(size_of::<usize>()))?;
+    if address < DIRECT_MAP {
+        address = translate(address).map(|(entry, offset)| frame_of(entry) + offset)?;
+    }
+    let flags = Flags::from_bits_retain(translate(address)?.0);
+    // SAFETY: mappings in the upper half are for ever.
+    (flags.contains(Flags::PRESENT) && !flags.contains(Flags::NO_CACHE)).then(|| unsafe { arch::read_racily(address) })
 }
 
 /// Empty last-level tables, linked through their first entries, which the CPU sees as not present.

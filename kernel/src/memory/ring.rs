@@ -15,6 +15,11 @@ impl<T> Links<T> {
         Self { previous: Cell::new(None), next: Cell::new(None) }
     }
 
+    /// The address of a word that is zero just while the member is in no ring.
+    pub fn next_address(&self) -> usize {
+        self.next.as_ptr().expose_provenance()
+    }
+
     /// Whether the member is in a ring.
     #[inline(always)]
     pub fn is_linked(&self) -> bool {

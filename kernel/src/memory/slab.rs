@@ -7,6 +7,7 @@ use core::ptr::{self, NonNull};
 use super::class::SLAB_BYTES;
 use super::frames::{self, Priority};
 use super::ring::{Links, Member, Ring};
+use super::roster;
 use crate::arch::{KernelStack, PAGE, Section, SpinLock};
 
 /// The first word of a free object.
@@ -57,25 +58,25 @@ fn header_of(address: usize) -> NonNull<Header> {
     NonNull::new((address / PAGE * PAGE + SLAB_BYTES) as *mut Header).expect("the sum is not zero")
 }
 
-struct Slabs {
-    /// Those with free objects.
-    partial: Ring<Header>,
-    /// The others, kept so that objects can be listed.
-    full: Ring<Header>,
-}
-
 /// All the slabs of one size.
 pub struct Shelf {
     size: usize,
     per_slab: usize,
-    slabs: SpinLock<Slabs>,
+    /// Whether its slabs are in the [`roster`].
+    is_listed: bool,
+    /// The slabs with free objects.
+    partial: SpinLock<Ring<Header>>,
 }
 
 impl Shelf {
     /// A shelf of objects of `size` bytes, a multiple of 16.
     pub const fn new(size: usize) -> Self {
-        let slabs = SpinLock::new(Slabs { partial: Ring::new(), full: Ring::new() });
-        Self { size, per_slab: SLAB_BYTES / size, slabs }
+        Self { size, per_slab: SLAB_BYTES / size, is_listed: false, partial: SpinLock::new(Ring::new()) }
+    }
+
+    /// The one shelf whose objects can be [visited](Self::visit_slab).
+    pub const fn listed(size: usize) -> Self {
+        Self { is_listed: true, ..Self::new(size) }
     }
 
     fn objects(&self, address: usize) -> impl DoubleEndedIterator<Item = usize> {
@@ -84,49 +85,53 @@ impl Shelf {
 
     /// Takes all the free objects of one slab.
     fn take(&self, stack: &KernelStack, priority: Priority) -> Option<Batch> {
-        let mut slabs = self.slabs.lock();
-        // SAFETY: a listed slab is alive, a new frame is ours, and either header is in no ring when it is pushed.
+        let mut partial = self.partial.lock();
+        // SAFETY: a slab in the ring is alive, and a new frame is ours.
         unsafe {
-            let slab = slabs.partial.pop_front().or_else(|| {
+            let slab = partial.pop_front().or_else(|| {
                 let frame = frames::allocate(stack, priority)?;
                 let free = self.objects(frame).rfold(Batch::EMPTY, |batch, object| {
                     (object as *mut usize).add(1).write(0);
                     batch.with(object as *mut Free)
                 });
                 header_of(frame).write(Header { links: Links::new(), free: Cell::new(free) });
+                self.is_listed.then(|| roster::toggle(frame));
                 Some(header_of(frame))
             })?;
-            slabs.full.push_back(slab);
             Some(slab.as_ref().free.replace(Batch::EMPTY))
         }
     }
 
     fn give(&self, stack: &KernelStack, mut batch: Batch) {
-        let mut slabs = self.slabs.lock();
+        let mut partial = self.partial.lock();
         while let Some((object, rest)) = batch.split() {
             batch = rest;
             let slab = header_of(object.addr().get());
-            // SAFETY: the object came from this slab, which is in `full` just when it has no free object.
+            // SAFETY: the object came from this slab, which is in the ring just when it has a free object.
             unsafe {
                 let free = slab.as_ref().free.get().with(object.as_ptr());
                 slab.as_ref().free.set(free);
                 if free.count == 1 {
-                    slabs.full.remove(slab);
-                    slabs.partial.push_back(slab);
+                    partial.push_back(slab);
                 }
                 if free.count == self.per_slab {
-                    slabs.partial.remove(slab);
+                    partial.remove(slab);
+                    self.is_listed.then(|| roster::toggle(slab.addr().get()));
                     frames::free(stack, slab.addr().get() - SLAB_BYTES);
                 }
             }
         }
     }
 
-    /// Shows `visit` every object, free or not. The second word of one that was never used is zero, and freeing leaves
-    /// that word alone. No slab goes away meanwhile.
-    pub fn visit(&self, _: &KernelStack, visit: impl FnMut(usize)) {
-        let slabs = self.slabs.lock();
-        slabs.partial.iter().chain(slabs.full.iter()).flat_map(|slab| self.objects(slab.addr().get())).for_each(visit);
+    /// Shows `visit` every object, free or not, of the first slab at or above `from`, and returns where that slab ends.
+    ///
+    /// The second word of an object that was never used is zero, and freeing leaves that word alone.
+    pub fn visit_slab(&self, _: &KernelStack, from: usize, visit: impl FnMut(usize)) -> Option<usize> {
+        debug_assert!(self.is_listed);
+        let _no_slab_goes_away = self.partial.lock();
+        let frame = roster::next(from)?;
+        self.objects(frame).for_each(visit);
+        Some(frame + PAGE)
     }
 }
 

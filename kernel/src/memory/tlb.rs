@@ -35,3 +35,8 @@ pub fn catch_up(_: &Section) {
 pub fn halt(section: &Section) {
     EPOCHS.while_halted(arch::core_id(), || halt::until_interrupt(section), flush_all);
 }
+
+/// Whether this is the only core that is not in [`halt`].
+pub fn others_are_halted() -> bool {
+    (0..arch::core_count()).all(|core| core == arch::core_id() || !EPOCHS.lags(core, super::epoch::HALTED))
+}

@@ -51,6 +51,7 @@ unsafe fn hata_start(boot: &Boot) -> ! {
         settings::apply(&env::init(entry::embedded_arguments(), &boot.command_line));
         diag::recorder::attach();
         process::start(hata_main);
+        crate::diag::start();
         sched::run()
     }
 }

@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, 
 use spin::Once;
 
 use super::monitor::Waiter;
+use super::note::Errand;
 use super::state::{Signal, State, Woken};
 use super::statistics;
 use super::wheel::Timer;
@@ -63,9 +64,11 @@ pub struct Extras {
     pub name: Option<String>,
     pub limit: Option<Limit>,
     pub attachment: Once<Box<dyn Attachment>>,
+    /// The attachment is exiting. That may block, with the result already in the payload.
+    pub is_ending: AtomicBool,
 }
 
-/// A closure until the thread starts; then its result, or its panic.
+/// A closure until the thread starts; then a note of what it waits for; in the end its result, or its panic.
 pub type Payload = MaybeUninit<[usize; 3]>;
 
 /// The atomics other than `state` have one writer at a time; they are atomic so that observers may read them.
@@ -78,11 +81,9 @@ pub struct Block {
     // Fixed when it is made.
     pub id: u64,
     pub site: &'static Location<'static>,
-    /// Runs the closure in `payload`.
-    pub body: unsafe fn(&Block),
-    home: u8,
 
     // Written by whoever has the thread: the core that runs it, or the holder of its `Runnable`.
+    pub errand: Errand,
     pub launched: AtomicBool,
     /// Its cell in the queue of the carrier that spawned it.
     pub position: AtomicU8,
@@ -93,6 +94,8 @@ pub struct Block {
     pub reason: AtomicU8,
     pub panics: AtomicU8,
     pub timer_core: AtomicU8,
+    /// Fixed before it starts.
+    home: u8,
     stack: AtomicPtr<Stack>,
     extras: AtomicPtr<Extras>,
 
@@ -105,7 +108,7 @@ pub struct Block {
     pub payload: UnsafeCell<Payload>,
 }
 
-// `Shelf::visit` shows free blocks too, and keeps their second word meaningful.
+// `Shelf::visit_slab` shows free blocks too, and keeps their second word meaningful.
 const _: () = assert!(offset_of!(Block, state) == size_of::<usize>() && size_of::<Block>() == 144);
 
 // SAFETY: each field's guard is named above.
@@ -144,7 +147,7 @@ impl core::ops::Deref for Runnable {
 /// A thread that will never run again.
 pub struct Gone;
 
-static SHELF: Shelf = Shelf::new(size_of::<Block>());
+static SHELF: Shelf = Shelf::listed(size_of::<Block>());
 static NEXT_IDS: AtomicU64 = AtomicU64::new(0);
 
 struct Local {
@@ -182,10 +185,10 @@ impl Block {
         last_id.update(|id| id + 1);
         let new = Self {
             next: Cell::new(None),
-            state: State::new(),
+            state: State::vacant(),
             id: last_id.get(),
             site,
-            body,
+            errand: Errand::new(body),
             home: ANY_CORE,
             launched: AtomicBool::new(false),
             position: AtomicU8::new(0),
@@ -202,7 +205,10 @@ impl Block {
             payload: UnsafeCell::new(Payload::uninit()),
         };
         // SAFETY: the memory is ours, and of a block's size.
-        unsafe { block.write(new) };
+        unsafe {
+            block.write(new);
+            block.as_ref().state.occupy();
+        }
         Some(block)
     }
 
@@ -237,8 +243,16 @@ impl Block {
 
     /// Shows `visit` every block, free ones too. Only its `state` and `reason` may be read until a wake-up claims it.
     pub fn visit_all(kernel: &KernelStack, mut visit: impl FnMut(&Block)) {
+        let mut from = Some(0);
+        while let Some(address) = from {
+            from = Self::visit_slab(kernel, address, &mut visit);
+        }
+    }
+
+    /// The same for the first slab at or above `from`. Returns where to go on.
+    pub fn visit_slab(kernel: &KernelStack, from: usize, mut visit: impl FnMut(&Block)) -> Option<usize> {
         // SAFETY: the slab stays mapped, and a free block's state says that its thread is gone.
-        SHELF.visit(kernel, |address| visit(unsafe { &*(address as *const Self) }));
+        SHELF.visit_slab(kernel, from, |address| visit(unsafe { &*(address as *const Self) }))
     }
 
     /// The mounted thread, if there is one. The reference is good for as long as that thread runs.

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use super::block::Block;
 use super::carrier::{CELLS, Carrier, POLICY};
 use super::switch::{self, Leave};
-use super::{events, line, long_pin, pin, stop, timer};
+use super::{events, line, long_pin, pin, stop, timer, watch};
 use crate::arch::backtrace::Frame;
 use crate::arch::clock::{self, NEVER};
 use crate::arch::traps::{KICK, TIMER};
@@ -45,6 +45,7 @@ pub fn serve(carrier: Carrier) -> Served {
     if let Some((now, sweep)) = now.zip(sweep) {
         // Until the end, so that the timer is set only once.
         local.alarm.set(Some(0));
+        let rescue = watch::on_timer(carrier, now);
         let (woke, timers) = timer::fire(carrier, now);
         served.woke |= woke;
         if local.slice_end.get().is_some_and(|end| end <= now) {
@@ -53,7 +54,10 @@ pub fn serve(carrier: Carrier) -> Served {
         let pin;
         (served.pin_is_long, pin) = long_pin::look(carrier.section, now);
         local.alarm.set(None);
-        carrier.wake_by(sweep.min(timers).min(pin).min(local.slice_end.get().unwrap_or(NEVER)));
+        carrier.wake_by(sweep.min(timers).min(pin).min(rescue).min(local.slice_end.get().unwrap_or(NEVER)));
+    }
+    if served.woke {
+        watch::on_event(carrier);
     }
     carrier.send_kicks();
     served

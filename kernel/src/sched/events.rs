@@ -29,7 +29,8 @@ pub fn suspended(carrier: Carrier, thread: &Block, parks: bool, next: Option<&Bl
         carrier.here,
         #[inline(always)]
         || {
-            let (tag, detail) = if parks { (Tag::Park, thread.reason.load(Relaxed)) } else { (Tag::Yield, 0) };
+            let (tag, detail) =
+                if parks { (Tag::Park, thread.reason.load(Relaxed) & !super::wait::NOTED) } else { (Tag::Yield, 0) };
             let stack = thread.stack().map_or(0, |stack| stack.key());
             handing_to(next, Record { thread: thread.id, detail, stack, ..Record::new(tag) })
         },

@@ -223,9 +223,12 @@ impl fmt::Debug for Thread {
     }
 }
 
-/// The form in which reports name a thread: `'worker' (7)`.
+/// The form in which reports name a thread: `'worker' (7)`. Quotes and control characters are escaped.
 impl fmt::Display for Thread {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "'{:.200}' ({})", self.name().unwrap_or("<unnamed>"), self.id().0)
+        /// Longer names are cut.
+        const MOST_BYTES: usize = 200;
+        let name = self.name().unwrap_or("<unnamed>");
+        write!(f, "'{}' ({})", name[..name.floor_char_boundary(MOST_BYTES)].escape_debug(), self.id().0)
     }
 }

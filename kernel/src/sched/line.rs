@@ -50,9 +50,14 @@ impl Line {
         self.route(acpi::pci_wire(gsi))
     }
 
-    /// Connects it to an ISA interrupt, if there is such an input.
-    pub fn route_isa(&self, irq: u8) -> bool {
-        self.route(acpi::isa_wire(irq))
+    /// Makes an ISA interrupt, if there is such an input, a non-maskable one on the line's core.
+    pub fn route_isa_non_maskable(&self, irq: u8) -> bool {
+        ioapic::route_non_maskable(acpi::isa_wire(irq), self.core, self.number)
+    }
+
+    /// Fires it from a non-maskable interrupt.
+    pub fn fire_here(&self) {
+        apic::fire_here(self.number);
     }
 
     /// Parks until the line has fired since the last wait returned.

@@ -8,6 +8,7 @@
 //! | an interrupt, and preemption | `checkpoint`, `line`, `pin` |
 //! | what is counted and recorded | `statistics`, `events`, `long_pin` |
 //! | a fault or an overflow | `stop` |
+//! | a thread dump | `census`, `note`, `sample`, `watch` |
 //!
 //! Every switch happens inside exactly one kernel section. The thread that leaves opens it, and the one that arrives
 //! ends it.
@@ -17,6 +18,7 @@
 
 mod block;
 mod carrier;
+mod census;
 mod chain;
 mod checkpoint;
 mod events;
@@ -25,11 +27,13 @@ mod idle;
 mod line;
 pub mod long_pin;
 mod monitor;
+mod note;
 mod park;
 mod pick;
 mod pin;
 mod privilege;
 mod run_queue;
+pub mod sample;
 mod search;
 mod state;
 mod statistics;
@@ -38,14 +42,17 @@ mod switch;
 mod task;
 mod timer;
 mod wait;
+pub mod watch;
 mod wheel;
 
 pub use block::{Attachment, Options, POLICY as THREAD_POLICY};
 pub use carrier::{POLICY, policy_changed};
+pub use census::{Held, Sighting, parked_for, threads};
 pub use events::REFUSALS;
 pub use handle::{StackUse, Thread, ThreadId, ThreadState, current_id};
 pub use line::Line;
 pub use monitor::{Monitor, MonitorGuard, Watch};
+pub use note::Blocker;
 pub use park::{park, park_for_permit, retire, sleep, take_interrupt, yield_now};
 pub use pin::{Pinned, assert_may_block};
 pub use privilege::{Privilege, count_panic, is_privileged, panic_count};

@@ -12,6 +12,7 @@ use core::ptr::NonNull;
 use super::block::{Block, Runnable};
 use super::carrier::Carrier;
 use super::handle::{Thread, ThreadId};
+use super::note::{self, Blocker};
 use super::park::park_in;
 use super::pin::assert_may_block;
 use super::state::Signal;
@@ -30,6 +31,11 @@ impl Waiter {
     #[inline(always)]
     pub fn new(thread: NonNull<Block>) -> Self {
         Self { links: Links::new(), thread }
+    }
+
+    /// The address of a word that is zero just while it is in no queue.
+    pub fn link_address(&self) -> usize {
+        self.links.next_address()
     }
 }
 
@@ -123,7 +129,15 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
         self.wait_while(queue, wait, |_| true)
     }
 
-    /// As [`Self::wait`], but also returns `Ok` once `give_up` says so. It is asked, under the lock, before each park.
+    /// As [`Self::wait`], and tells the search for deadlocks that it is `blocker`'s holders that end the wait.
+    #[inline]
+    #[track_caller]
+    pub fn wait_behind(&mut self, queue: usize, wait: Wait, blocker: &dyn Blocker) -> Result<(), WaitError> {
+        // SAFETY: the wait is used up while `blocker` is borrowed.
+        self.wait(queue, unsafe { note::leave(wait, blocker) })
+    }
+
+    /// As [`Self::wait_behind`], but also returns `Ok` once `give_up` says so. It is asked, under the lock, before each park.
     /// Whoever makes it true must afterwards wake the threads that are parked for this reason.
     #[inline]
     #[track_caller]
@@ -131,8 +145,11 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
         &mut self,
         queue: usize,
         wait: Wait,
+        blocker: &dyn Blocker,
         mut give_up: impl FnMut(&T) -> bool,
     ) -> Result<(), WaitError> {
+        // SAFETY: the wait is used up while `blocker` is borrowed.
+        let wait = unsafe { note::leave(wait, blocker) };
         Block::current().reason.store(wait.reason_byte(), Ordering::Relaxed);
         fence(Ordering::SeqCst);
         self.wait_while(queue, wait, |value| !give_up(value))

@@ -42,6 +42,7 @@ fn park_for(
 ) {
     thread.reason.store(wait.reason_byte(), Relaxed);
     thread.hog.store(false, Relaxed);
+    thread.errand.note_park();
     if wait.deadline != NEVER {
         // SAFETY: it is cancelled below.
         unsafe { timer::set(section, thread, wait.deadline) };

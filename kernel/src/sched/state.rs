@@ -141,9 +141,33 @@ pub struct State(AtomicU64);
 
 impl State {
     /// The state of a new thread: one reference is its own, and one its handle's.
-    #[inline(always)]
+    #[cfg(test)]
     pub fn new() -> Self {
         Self(AtomicU64::new(2 * REFERENCE))
+    }
+
+    /// The state of a block that holds no thread.
+    #[inline(always)]
+    pub fn vacant() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// Turns a vacant state into a new one. An observer that sees it sees the rest of the block too.
+    #[inline(always)]
+    pub fn occupy(&self) {
+        self.0.store(2 * REFERENCE, Ordering::Release);
+    }
+
+    /// Takes a reference for an observer, unless the thread is done or the block is free.
+    #[inline]
+    pub fn add_reference_if_live(&self) -> bool {
+        let is_live = |word: u64| word & DONE == 0 && word >= REFERENCE;
+        is_live(self.update(|old| is_live(old).then_some(old + REFERENCE)).0)
+    }
+
+    /// Claims the thread if it is parked, with no wake-up. The caller must [`Self::try_park`] it again, or queue it.
+    pub fn try_hold(&self) -> bool {
+        self.take(PARKED).is_parked()
     }
 
     #[inline(always)]

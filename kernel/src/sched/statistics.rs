@@ -85,7 +85,7 @@ pub fn census() -> Census {
         Block::visit_all(kernel, |block| {
             let state = block.state.get();
             if state.is_parked() {
-                census.by_reason[usize::from(block.reason.load(Relaxed))] += 1;
+                census.by_reason[super::ParkReason::from_byte(block.reason.load(Relaxed)) as usize] += 1;
             } else if state.references() > 0 && !state.is_done() && block.launched.load(Relaxed) {
                 census.queued += 1;
             }

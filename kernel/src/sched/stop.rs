@@ -15,10 +15,10 @@ use super::carrier::Carrier;
 use super::chain::Chain;
 use super::handle::{Thread, ThreadId};
 use super::state::{Signal, StopCause};
-use super::wait::ParkReason;
+use super::wait::{NOTED, ParkReason};
 use super::{pin, switch};
 use crate::arch::backtrace::{Backtrace, Frame};
-use crate::arch::traps::{PAGE_FAULT, TrapFrame};
+use crate::arch::traps::{NON_MASKABLE, PAGE_FAULT, TrapFrame};
 use crate::arch::{self, KernelStack, PAGE, Section, SpinLock, cpu, fatal, per_core, serial, vector_state};
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
@@ -52,7 +52,10 @@ fn cause_of(fault: Fault) -> Option<StopCause> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hata_trap(trap: &TrapFrame) {
+extern "C" fn hata_trap(trap: &mut TrapFrame) {
+    if trap.vector == NON_MASKABLE {
+        return super::sample::on_non_maskable(trap);
+    }
     // SAFETY: exceptions have stacks of their own, and interrupts are off.
     let (kernel, frame) = (unsafe { KernelStack::assume() }, trap.interrupted());
     let (address, error) = (Cr2::read_raw() as usize, PageFaultErrorCode::from_bits_retain(trap.error as u64));
@@ -78,7 +81,8 @@ extern "C" fn hata_trap(trap: &TrapFrame) {
         Some(thread) => write!(f, "in thread {}", Thread::of(thread)),
         None => write!(f, "on core {}", arch::core_id()),
     });
-    fatal(format_args!("{}{detail} {place}{}", trap.name(), backtrace(frame)));
+    let calls = Backtrace::follow(frame, crate::memory::peek);
+    fatal(format_args!("{}{detail} {place}{}{calls}", trap.name(), trap.registers()));
 }
 
 /// The calls that led to `frame`, which is this core's or a stopped thread's.
@@ -153,7 +157,7 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     // It may hold locks, which nothing records; so every thread that waits for one looks at the owner again.
     fence(Ordering::SeqCst);
     Block::visit_all(kernel, |other| {
-        if other.reason.load(Relaxed) == ParkReason::Lock as u8
+        if other.reason.load(Relaxed) & !NOTED == ParkReason::Lock as u8
             && let Ok(Some(waiter)) = other.wake(Signal::Plain)
         {
             carrier.run_later_outlined(waiter);

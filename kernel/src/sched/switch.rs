@@ -263,7 +263,7 @@ extern "C" fn run_threads(received: usize) -> ! {
         let thread = Block::current();
         drop(section);
         // SAFETY: this is the body's one call, and the payload is the closure that it expects.
-        unsafe { (thread.body)(thread) };
+        unsafe { thread.errand.body()(thread) };
         if let Some(attachment) = thread.attachment() {
             say_goodbye(attachment);
         }
@@ -286,6 +286,7 @@ extern "C" fn run_threads(received: usize) -> ! {
 
 #[inline(never)]
 fn say_goodbye(attachment: &dyn super::Attachment) {
+    Block::current().extras().into_iter().for_each(|extras| extras.is_ending.store(true, Relaxed));
     if crate::rt::catch_unwind(|| attachment.exit()).is_err() {
         stop::stop_current(StopCause::Abort);
     }

@@ -45,6 +45,13 @@ pub fn cancel(thread: &Block) {
     unsafe { WHEELS.of(thread.timer_core.load(Relaxed).into()).lock().cancel(&thread.timer) }
 }
 
+/// Whether a parked thread has a timer that has yet to fire.
+pub fn is_set(thread: &Block) -> bool {
+    let _guards_its_timers = WHEELS.of(thread.timer_core.load(Relaxed).into()).lock();
+    // SAFETY: the block is alive. If the thread is running after all, the word may be changing.
+    unsafe { arch::read_racily(thread.timer.link_address()) != 0 }
+}
+
 /// Wakes the threads whose time has come. Says whether there were any, and when to call again.
 pub fn fire(carrier: Carrier, now: u64) -> (bool, u64) {
     let (mut wheel, mut fired) = (WHEELS.get(carrier.section).lock(), false);

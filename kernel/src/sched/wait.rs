@@ -21,7 +21,7 @@ macro_rules! park_reasons {
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
             pub(crate) fn from_byte(byte: u8) -> Self {
-                Self::ALL[usize::from(byte)]
+                Self::ALL[usize::from(byte & !NOTED)]
             }
 
             fn name(self) -> &'static str {
@@ -93,6 +93,8 @@ impl fmt::Display for WaitError {
 
 impl core::error::Error for WaitError {}
 
+/// Set in a reason's byte if the thread's payload says whom it waits for.
+pub(super) const NOTED: u8 = 1 << 7;
 const UNINTERRUPTIBLE: u16 = 1 << 8;
 const FIRST: u16 = 1 << 9;
 
@@ -133,6 +135,11 @@ impl Wait {
     #[inline(always)]
     pub const fn first(self) -> Self {
         Self { terms: self.terms | FIRST, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn noted(self) -> Self {
+        Self { terms: self.terms | NOTED as u16, ..self }
     }
 
     #[inline(always)]

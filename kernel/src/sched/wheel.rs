@@ -23,6 +23,11 @@ impl Timer {
     pub const fn new() -> Self {
         Self { links: Links::new(), tick: Cell::new(0) }
     }
+
+    /// The address of a word that is zero just while the timer is in no wheel.
+    pub fn link_address(&self) -> usize {
+        self.links.next_address()
+    }
 }
 
 impl Member for Timer {

@@ -26,6 +26,8 @@ const KEYS: &[(&str, Setter)] = &[
     ("pinned", |text| pinned_report(text).map(super::set_pinned_report)),
     // `cargo hata run` sets this, with the device.
     ("recorder", |_| Ok(())),
+    ("deadlock", |text| Ok(crate::diag::set_deadlock_policy(text)?)),
+    ("log", |text| Ok(crate::diag::log_level(text).map(drop)?)),
     // The network checks these when it starts.
     ("ip", |_| Ok(())),
     ("gateway", |_| Ok(())),

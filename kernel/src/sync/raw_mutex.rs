@@ -17,7 +17,7 @@ use core::num::NonZeroU64;
 use super::WAITERS;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU64, const_fn};
-use crate::sched::{self, Monitor, ParkReason, ThreadId, Wait, WaitError};
+use crate::sched::{self, Blocker, Monitor, ParkReason, ThreadId, Wait, WaitError};
 
 const FREE: u64 = 0;
 /// The holder must unlock through the queue.
@@ -134,7 +134,7 @@ impl RawMutex {
                 never_released_by(holder);
             }
             queue.is_owed |= losses == MAX_LOSSES;
-            queue.wait_unless(WAITERS, wait, |_| self.stopped_holder().is_some())?;
+            queue.wait_unless(WAITERS, wait, self, |_| self.stopped_holder().is_some())?;
             queue.is_woken = false;
             losses = MAX_LOSSES.min(losses + 1);
             wait = wait.first();
@@ -149,6 +149,12 @@ impl RawMutex {
         queue.is_woken = queue.wake_one(WAITERS) && heir.is_none();
         let word = heir.map_or(FREE, |heir| held_by(heir) | u64::from(queue.has_waiters(WAITERS)));
         self.word.store(word, Release);
+    }
+}
+
+impl Blocker for RawMutex {
+    fn holders(&self, _waiter: ThreadId, each: &mut dyn FnMut(ThreadId)) {
+        self.holder().into_iter().for_each(each);
     }
 }
 

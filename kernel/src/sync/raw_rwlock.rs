@@ -10,7 +10,7 @@ use slab::Slab;
 
 use super::raw_mutex::never_released_by;
 use super::{Mutex, MutexGuard, WaitError};
-use crate::sched::{self, Monitor, ThreadId, Wait};
+use crate::sched::{self, Blocker, Monitor, ThreadId, Wait};
 
 /// The queue of readers that wait for the writer to leave.
 const READERS: usize = 0;
@@ -71,7 +71,7 @@ impl RawRwLock {
             let turn = state.turn;
             state.queued += 1;
             let outcome =
-                if is_stuck(writer) { Ok(()) } else { state.wait_unless(READERS, wait, |_| is_stuck(writer)) };
+                if is_stuck(writer) { Ok(()) } else { state.wait_unless(READERS, wait, self, |_| is_stuck(writer)) };
             if state.turn == turn {
                 state.queued -= 1;
                 drop(state);
@@ -105,7 +105,7 @@ impl RawRwLock {
                 drop(state);
                 never_released_by(reader);
             }
-            state.wait_unless(WRITER, wait, |state| state.stuck_reader().is_some())?;
+            state.wait_unless(WRITER, wait, self, |state| state.stuck_reader().is_some())?;
         }
         Ok(turn)
     }
@@ -113,6 +113,16 @@ impl RawRwLock {
     #[inline(always)]
     fn enter(&self, state: &mut State) -> ReadTurn<'_> {
         ReadTurn { lock: self, key: state.readers.insert(sched::current_id()), on_this_thread: PhantomData }
+    }
+}
+
+impl Blocker for RawRwLock {
+    fn holders(&self, waiter: ThreadId, each: &mut dyn FnMut(ThreadId)) {
+        let state = self.state.lock();
+        match state.writer {
+            Some(writer) if writer == waiter => state.readers.iter().for_each(|(_, &reader)| each(reader)),
+            writer => writer.into_iter().for_each(each),
+        }
     }
 }
 

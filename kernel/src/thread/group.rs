@@ -15,7 +15,7 @@ use super::context::Context;
 use super::{JoinHandle, Thread, Unstarted};
 use crate::arch::{Section, SpinLock};
 use crate::memory::ring::{self, Links, Ring};
-use crate::sched::{Monitor, ParkReason, Wait, WaitError};
+use crate::sched::{Blocker, Monitor, ParkReason, ThreadId, Wait, WaitError};
 use crate::sync::{Arc, certain};
 
 /// The queue of threads that wait for the members to end.
@@ -128,7 +128,7 @@ impl Group {
     pub fn wait(&self, wait: Wait) -> Result<(), WaitError> {
         let mut state = self.state.lock();
         while state.members.first().is_some() {
-            state.wait(EMPTIED, wait)?;
+            state.wait_behind(EMPTIED, wait, self)?;
         }
         Ok(())
     }
@@ -145,6 +145,39 @@ impl Group {
                 member.leave();
             }
         });
+    }
+}
+
+impl Blocker for Group {
+    /// Only the members that wait for a thread in their turn, since no other is part of a deadlock.
+    fn holders(&self, _waiter: ThreadId, each: &mut dyn FnMut(ThreadId)) {
+        for member in self.state.lock().members.iter() {
+            // SAFETY: it cannot leave while the group is locked.
+            let of = unsafe { member.as_ref() }.of.lock();
+            of.iter().filter(|(_, thread)| thread.may_wait_for_threads()).for_each(|(_, thread)| each(thread.id()));
+        }
+    }
+}
+
+/// The tree, for a dump.
+impl Group {
+    /// The group that `thread` is a member of.
+    pub fn of(thread: &Thread) -> Option<Arc<Self>> {
+        Context::of(thread)?.member.of.lock().as_ref().map(|(group, _)| group.clone())
+    }
+
+    /// The groups that `thread` owns, innermost first.
+    pub fn owned_by(thread: &Thread) -> impl Iterator<Item = Arc<Self>> + use<> {
+        let innermost = Context::of(thread).and_then(|context| context.member.owned.lock().clone());
+        core::iter::successors(innermost, |group| group.outer.clone())
+    }
+
+    pub fn owner(&self) -> Option<&Thread> {
+        self.owner.as_ref()
+    }
+
+    pub fn parent(&self) -> Option<Arc<Self>> {
+        self.outer.clone().or_else(|| Self::of(self.owner()?))
     }
 }
 

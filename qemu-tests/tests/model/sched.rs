@@ -15,6 +15,7 @@ pub mod wheel;
 
 pub use handle::ThreadId;
 pub use monitor::Monitor;
+pub use note::Blocker;
 pub use wait::{ParkReason, Wait, WaitError};
 
 pub fn current_id() -> ThreadId {
@@ -178,6 +179,18 @@ mod handle {
         pub fn block(&self) -> &Block {
             self.0
         }
+    }
+}
+
+mod note {
+    use super::{ThreadId, Wait};
+
+    pub trait Blocker {
+        fn holders(&self, waiter: ThreadId, each: &mut dyn FnMut(ThreadId));
+    }
+
+    pub unsafe fn leave(wait: Wait, _: &dyn Blocker) -> Wait {
+        wait
     }
 }
 

@@ -10,6 +10,7 @@
 mod fault;
 mod freezer;
 mod keeper;
+mod look;
 mod pages;
 mod policy;
 mod queue;

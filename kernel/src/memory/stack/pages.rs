@@ -116,6 +116,20 @@ impl<'a> Pages<'a> {
         Some(())
     }
 
+    /// The word at `address`, wherever it is kept just now. A thread may be mounted on the stack and change it.
+    pub fn word(&mut self, address: usize) -> Option<usize> {
+        let depth = self.stack.top().checked_sub(address).filter(|_| address.is_multiple_of(size_of::<usize>()))?;
+        let (above, live) = (u32::try_from(depth.checked_sub(1)? / PAGE).ok()?, self.stack.live_bytes());
+        let place = if above < self.count() {
+            self.page(above).frame() + address % PAGE
+        } else {
+            let chunk = self.chunk().filter(|_| depth <= live)?.addr().get();
+            chunk + if class::of(live % PAGE, 1).is_some() { live - depth } else { address % PAGE }
+        };
+        // SAFETY: the lock keeps the frames and the chunk, which `freeze` laid out this way.
+        Some(unsafe { crate::arch::read_racily(place) })
+    }
+
     /// Makes a frozen stack resident, and says whether it had live bytes. Without memory, nothing changes.
     #[inline(always)]
     pub fn thaw(&mut self, supplies: &mut Supplies, priority: Priority) -> Option<bool> {

@@ -48,7 +48,7 @@ fn fall_over() {
 
 fn hang() -> ! {
     loop {
-        thread::park();
+        let _ = thread::sleep(hata::time::Duration::MAX);
     }
 }
 
