@@ -1,0 +1,1 @@
+"""Builds the guests, runs the suites on them, and reports. `suites` says how to add a row."""

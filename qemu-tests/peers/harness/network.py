@@ -1,0 +1,43 @@
+"""How the host reaches a guest: a port on loopback, or a tap device in a network namespace of its own."""
+
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from .host import sh
+from .model import Failure
+
+GUEST_IP, TAP_IP = "10.0.2.15", "10.0.2.2"
+
+
+class Link(NamedTuple):
+    netdev: str  # QEMU's end
+    address: str  # where a client finds the guest's port 80
+    prefix: Sequence[str] = ()  # runs a host command, QEMU too, on this network
+    settings: str = ""  # what Hata must be told
+
+
+@contextmanager
+def tap() -> Iterator[Link]:
+    if os.geteuid() != 0:
+        raise Failure("a tap device needs root")
+    name = f"peers-{os.getpid()}"
+    sh("ip", "netns", "add", name)
+    try:
+        for step in ("tuntap add tap0 mode tap", f"addr add {TAP_IP}/24 dev tap0", "link set tap0 up"):
+            sh("ip", "-n", name, *step.split())
+        # The tap has no DHCP server.
+        netdev = "tap,ifname=tap0,script=no,downscript=no"
+        yield Link(netdev, GUEST_IP, ["ip", "netns", "exec", name], f"hata.ip={GUEST_IP}/24")
+    finally:
+        sh("ip", "netns", "delete", name)
+
+
+def forwarded(port: int = 0) -> Link:
+    """QEMU's user networking, from this port of loopback, or else a free one."""
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+    return Link(f"user,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:80", f"127.0.0.1:{port}")
