@@ -67,7 +67,7 @@ fn start_stack() -> io::Result<()> {
     static STARTED: OnceLock<io::Result<()>> = OnceLock::new();
     once(&STARTED, || {
         random::start();
-        tcp::start();
+        tcp::start()?;
         timer::start()?;
         daemon("hata-loopback", loopback::run)
     })
@@ -90,7 +90,7 @@ fn start_link() -> io::Result<bool> {
     })
 }
 
-fn bad_setting(key: &str, wanted: &str) -> io::Error {
+pub(super) fn bad_setting(key: &str, wanted: &str) -> io::Error {
     let value = settings::value(key).unwrap_or_default();
     io::Error::new(ErrorKind::InvalidInput, format!("hata.{key}={value} is not {wanted}"))
 }

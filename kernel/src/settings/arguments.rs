@@ -32,6 +32,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("ip", |_| Ok(())),
     ("gateway", |_| Ok(())),
     ("dns", |_| Ok(())),
+    ("keepalive", |_| Ok(())),
 ];
 
 static GIVEN: Once<Vec<(&str, String)>> = Once::new();

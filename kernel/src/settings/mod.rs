@@ -30,6 +30,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 pub(crate) use arguments::{apply, value};
+pub(crate) use units::duration;
 
 use crate::arch::clock::NEVER;
 use crate::arch::{self, PAGE};

@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 use smoltcp::wire::IpProtocol;
 
@@ -11,18 +10,19 @@ use super::super::packet::Fill;
 use super::super::stats::COUNT;
 use super::super::timer::{self, Task};
 use super::backlog::Backlog;
-use super::engine::{Engine, Flow};
+use super::brief::Brief;
+use super::engine::{Engine, Flow, Transit};
 use super::pool::{self, Size};
 use super::port::Sink;
 use super::segment::{Control, Key, Outgoing, Seq};
-use super::table;
+use super::{table, timers};
 use crate::io::ErrorKind;
 use crate::sched::Monitor;
 use crate::time::{Duration, Instant};
 
 /// A connection is visited this soon after any activity, so the path of a packet seldom touches a timer. It is also
 /// the longest that an acknowledgement waits for a reply to carry it.
-pub(super) const SOON: Duration = Duration::from_millis(40);
+pub(super) const SOON: Duration = Duration::from_millis(100);
 
 pub(super) const READERS: usize = 0;
 /// Writers, and the thread that connects.
@@ -57,6 +57,8 @@ pub(super) struct State {
     pub(super) phase: Phase,
     /// Stale while there is an engine, which has its own.
     pub(super) frozen: Flow,
+    /// Empty while there is an engine.
+    pub(super) brief: Brief,
     /// It outlives the `Open` phase only to hold unread data.
     pub(super) engine: Option<Box<Engine>>,
     /// The size of that engine, and the size that the traffic calls for.
@@ -67,15 +69,21 @@ pub(super) struct State {
     pub(super) heard: Instant,
     /// When the oldest data that we have not acknowledged came.
     pub(super) owed_since: Instant,
+    /// When the wait began for the peer to acknowledge what `brief` has in flight.
+    pub(super) sent_at: Instant,
     /// SYNs or keep-alive probes since `heard`.
     pub(super) probes: u8,
     pub(super) next_visit: Option<Instant>,
+    /// A visit that an earlier one displaced. It is still in the calendar, so it can be taken up again.
+    pub(super) later_visit: Option<Instant>,
 
     pub(super) settings: Settings,
     /// The program's streams; one is counted from the start. With none, the connection only finishes its sending.
     pub(super) handles: u32,
     pub(super) read_shut: bool,
     pub(super) write_shut: bool,
+    /// Our way was shut before the peer's, so TIME-WAIT falls to us.
+    pub(super) shut_first: bool,
     /// A reader is on its way, and will acknowledge what has come.
     pub(super) reader_woken: bool,
     /// Data came that no one will read.
@@ -100,6 +108,7 @@ impl Path {
         }
     }
 
+    #[inline]
     pub(super) fn send(&mut self, segment: Outgoing<'_>, now: Instant) {
         self.sink(now)(segment.size(), None, &mut |bytes| segment.write(bytes));
     }
@@ -112,17 +121,21 @@ impl State {
             path: Path::new(key),
             phase,
             frozen,
+            brief: Brief::default(),
             engine: None,
             size: Size::Small,
             wanted: Size::Small,
             heard: now,
             owed_since: now,
+            sent_at: now,
             probes: 0,
             next_visit: None,
-            settings: Settings::default(),
+            later_visit: None,
+            settings: Settings { keepalive: timers::default_keepalive(), ..Settings::default() },
             handles: 1,
             read_shut: false,
             write_shut: false,
+            shut_first: false,
             reader_woken: false,
             discarded: false,
         }
@@ -135,7 +148,13 @@ impl State {
 
     #[inline]
     pub(super) fn unread(&self) -> usize {
-        self.engine.as_ref().map_or(0, |engine| engine.socket().recv_queue())
+        self.engine.as_ref().map_or(self.brief.unread.len(), |engine| engine.socket().recv_queue())
+    }
+
+    /// How many sequence numbers have come since the last acknowledgement left.
+    #[inline]
+    pub(super) fn owed(&self) -> usize {
+        self.engine.as_ref().map_or(self.brief.owed.into(), |engine| engine.owed())
     }
 
     /// The number of the next byte that the peer should send.
@@ -147,30 +166,41 @@ impl State {
     /// The number after all that we have sent.
     #[inline]
     pub(super) fn furthest(&self) -> Seq {
-        self.engine.as_ref().map_or(self.frozen.written + self.frozen.fin_acked.into(), |engine| engine.sent.furthest)
+        let fin_sent = self.brief.fin_unacked || self.frozen.fin_acked;
+        self.engine.as_ref().map_or(self.frozen.written + fin_sent.into(), |engine| engine.sent.furthest)
     }
 
     /// Whether data or a FIN has yet to be acknowledged.
     pub(super) fn in_flight(&self) -> bool {
-        let unacked = self.engine.as_ref().is_some_and(|engine| engine.in_flight());
-        matches!(self.phase, Phase::Open) && (unacked || (self.write_shut && !self.flow().fin_acked))
+        matches!(self.phase, Phase::Open) && self.engine.as_ref().map_or(self.brief.in_flight(), |e| e.in_flight())
+    }
+
+    /// The peer has shown life. Once the stream is dropped, only its `progress` with what we sent counts.
+    #[inline]
+    pub(super) fn hear(&mut self, progress: bool, now: Instant) {
+        if self.handles > 0 || progress {
+            (self.heard, self.probes) = (now, 0);
+        }
     }
 
     /// Sends a segment without data, past the engine.
+    #[inline(never)]
     pub(super) fn send_bare(&mut self, control: Control, seq: Seq, now: Instant) {
-        let window = self.size.buffers().receive - self.unread() as u16;
-        self.path.send(Outgoing::new(self.key, control, seq, Some(self.expected()), window), now);
+        let segment = self.outgoing(control, seq);
+        self.path.send(segment, now);
     }
 
     pub(super) fn acknowledge(&mut self, now: Instant) {
         self.send_bare(Control::None, self.furthest(), now);
     }
 
-    /// Out of line, or its frame would stay on the stack of every thread that parks in a read.
+    /// Sends all that is due. Out of line, or its frame would stay on the stack of every thread that parks in a read.
     #[inline(never)]
     pub(super) fn transmit(&mut self, now: Instant) {
-        if let (Phase::Open, Some(engine)) = (&self.phase, &mut self.engine) {
-            engine.transmit(now.as_nanos(), &mut self.path.sink(now));
+        match (&self.phase, &mut self.engine) {
+            (Phase::Open, Some(engine)) => engine.transmit(now.as_nanos(), &mut self.path.sink(now)),
+            (Phase::Open, None) if self.brief.owed > 0 => self.acknowledge(now),
+            _ => {}
         }
     }
 
@@ -187,13 +217,18 @@ impl State {
         let take = |size| Some((pool::take(size)?, size));
         let fallback = || self.engine.is_none().then_some(Size::Small).and_then(take);
         let Some((mut engine, size)) = take(self.wanted).or_else(fallback) else { return };
-        let (flow, mut unread) = (*self.flow(), Vec::new());
+        // The engine will take what has come as acknowledged, and here it may have nothing to send that says so.
+        if self.brief.owed > 0 && (self.brief.in_flight() || self.frozen.window == 0) {
+            self.acknowledge(now);
+        }
+        let (flow, mut brief) = (*self.flow(), core::mem::take(&mut self.brief));
         if let Some(old) = &mut self.engine {
-            unread.resize(old.socket().recv_queue(), 0);
-            old.read(&mut unread);
+            brief.unread.resize(old.socket().recv_queue(), 0);
+            old.read(&mut brief.unread);
         }
         self.freeze();
-        engine.thaw(self.key, flow, &unread, now.as_nanos());
+        let transit = Transit { unread: &brief.unread, unacked: &brief.unacked, fin_unacked: brief.fin_unacked };
+        engine.thaw(self.key, flow, transit, if brief.in_flight() { self.sent_at } else { now }.as_nanos());
         engine.socket_mut().set_nagle_enabled(!self.settings.nodelay);
         (self.engine, self.size) = (Some(engine), size);
     }
@@ -207,9 +242,19 @@ impl State {
         }
     }
 
-    /// Gives the engine of a finished connection back, unless it holds data that someone may read.
+    /// Gives the buffers of a finished connection back, unless they hold data that someone may read.
+    #[inline]
     pub(super) fn release_if_spent(&mut self) {
-        if !matches!(self.phase, Phase::Open) && (self.unread() == 0 || self.handles == 0) {
+        if !matches!(self.phase, Phase::Open) {
+            self.release();
+        }
+    }
+
+    #[inline(never)]
+    fn release(&mut self) {
+        if self.unread() == 0 || self.handles == 0 {
+            self.consume_brief(self.brief.unread.len());
+            self.brief = Brief::default();
             self.freeze();
         }
     }
@@ -218,9 +263,14 @@ impl State {
     #[inline]
     pub(super) fn visit_by(&mut self, at: Instant) {
         if self.next_visit.is_none_or(|due| at < due) {
-            self.next_visit = Some(at);
-            timer::schedule(Task::Connection(self.key), at);
+            self.book_visit(at);
         }
+    }
+
+    #[inline(never)]
+    fn book_visit(&mut self, at: Instant) {
+        self.later_visit = self.later_visit.max(self.next_visit.replace(at));
+        timer::schedule(Task::Connection(self.key), at);
     }
 
     /// Takes the connection out of the table.

@@ -1,7 +1,7 @@
 //! An smoltcp socket with its buffers, on loan to a connection that has bytes to move.
 //!
 //! smoltcp fixes a socket's buffers when it is made, so no one size suits both 100,000 idle connections and a bulk
-//! transfer. A connection therefore *freezes* into a [`Flow`] when nothing is in flight, and *thaws* into an engine of
+//! transfer. A connection therefore *freezes* into a [`Flow`] when it falls idle, and *thaws* into an engine of
 //! the size that it needs by playing its handshake to that engine again. The engine draws a sequence number of its own,
 //! which [`Sent::offset`] hides from the peer.
 //!
@@ -14,6 +14,7 @@ use smoltcp::socket::tcp::{CongestionControl, Socket, SocketBuffer, State};
 use smoltcp::time::{Duration, Instant};
 use smoltcp::wire::HardwareAddress;
 
+use super::super::ip;
 use super::super::packet::{Fill, IP_HEADER};
 use super::port::{Port, Sent, Sink};
 use super::segment::{Control, Key, Options, Outgoing, Segment, Seq};
@@ -50,6 +51,14 @@ pub struct Flow {
     pub fin_acked: bool,
 }
 
+/// The bytes that a frozen connection holds. `unacked` ends at [`Flow::written`].
+#[derive(Clone, Copy)]
+pub struct Transit<'a> {
+    pub unread: &'a [u8],
+    pub unacked: &'a [u8],
+    pub fin_unacked: bool,
+}
+
 pub struct Engine {
     interface: Interface,
     sockets: SocketSet<'static>,
@@ -68,7 +77,10 @@ fn clock(nanos: u64) -> Instant {
 
 /// The sink of a replay, whose packets the peer has long since seen.
 fn discard(len: usize, _: Option<u16>, fill: Fill<'_>) {
-    fill(&mut [0; MAX_BARE][..len]);
+    match [0; MAX_BARE].get_mut(..len) {
+        Some(bytes) => fill(bytes),
+        None => drop(ip::gather(len, fill)),
+    }
 }
 
 impl Engine {
@@ -101,8 +113,10 @@ impl Engine {
         self.sockets.get_mut(self.handle)
     }
 
-    /// Forgets any earlier connection, and takes up `flow` with `unread` in the receive buffer.
-    pub fn thaw(&mut self, key: Key, flow: Flow, unread: &[u8], now: u64) {
+    /// Forgets any earlier connection, and takes up `flow`. What is in flight counts as sent at `now`.
+    pub fn thaw(&mut self, key: Key, flow: Flow, transit: Transit<'_>, now: u64) {
+        let furthest = flow.written + (flow.fin_acked || transit.fin_unacked).into();
+        let flow = Flow { written: flow.written - transit.unacked.len(), ..flow };
         let socket = self.socket_mut();
         socket.abort();
         socket.listen(key.local.port()).expect("a closed socket listens on any port but 0");
@@ -116,7 +130,7 @@ impl Engine {
         self.forge(Outgoing::new(peer, Control::Syn, flow.read - 1, None, 0).options(flow.options), earlier);
         self.poll(earlier, &mut discard);
         self.sent.offset = flow.written.0.wrapping_sub(self.sent.latest.0);
-        self.forge(self.acknowledgement(Control::None, flow.written).data(unread), now);
+        self.forge(self.acknowledgement(Control::None, flow.written).data(transit.unread), now);
         if flow.fin_acked {
             self.socket_mut().close();
             self.forge(self.acknowledgement(Control::None, flow.written + 1), now);
@@ -127,7 +141,14 @@ impl Engine {
             self.forge(self.acknowledgement(Control::Fin, flow.written), now);
             self.flow.fin_received = true;
         }
-        let furthest = flow.written + flow.fin_acked.into();
+        if furthest > flow.written && !flow.fin_acked {
+            self.socket_mut().set_nagle_enabled(false);
+            self.write(transit.unacked);
+            if transit.fin_unacked {
+                self.socket_mut().close();
+            }
+            self.transmit(now, &mut discard);
+        }
         self.sent = Sent { furthest, latest: furthest, repeated: None, ..self.sent };
     }
 
@@ -244,10 +265,6 @@ impl Engine {
     pub fn in_flight(&self) -> bool {
         let socket = self.socket();
         socket.send_queue() > 0 || matches!(socket.state(), State::FinWait1 | State::Closing | State::LastAck)
-    }
-
-    pub fn in_time_wait(&self) -> bool {
-        self.socket().state() == State::TimeWait
     }
 
     /// Runs the timers, and returns when they next need it.

@@ -1,9 +1,10 @@
 //! TCP. Each connection has its own lock, and is found through a sharded `table`.
 //!
-//! smoltcp moves the bytes of an open connection, in an `engine` that the connection borrows from a `pool`. The phases
-//! that need no buffers (the `handshake`, idleness and TIME-WAIT) run without one.
+//! smoltcp moves the bytes of an open connection, in an `engine` that the connection borrows from a `pool`. What
+//! needs no large buffers (the `handshake`, a `brief` exchange, idleness and TIME-WAIT) runs without one.
 
 mod backlog;
+mod brief;
 mod connection;
 mod engine;
 mod handshake;
@@ -13,6 +14,7 @@ mod port;
 mod segment;
 mod stream;
 mod table;
+mod timers;
 mod transfer;
 
 pub use listener::{Incoming, TcpListener};
@@ -28,7 +30,7 @@ use segment::{Control, Outgoing, Segment, Seq};
 use super::idle_wait;
 use super::packet::Packet;
 use super::stats::COUNT;
-use crate::io::ErrorKind;
+use crate::io::{self, ErrorKind};
 use crate::time::{Duration, Instant};
 use crate::{process, sched};
 
@@ -36,9 +38,11 @@ use crate::{process, sched};
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const DRAIN_STEP: Duration = Duration::from_millis(2);
 
-pub(super) fn start() {
+pub(super) fn start() -> io::Result<()> {
+    timers::read_settings()?;
     table::start();
     process::at_exit(drain);
+    Ok(())
 }
 
 /// Changes a connection, and wakes those who can then go on.

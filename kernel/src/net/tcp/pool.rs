@@ -78,6 +78,12 @@ pub(super) fn pressure() -> Pressure {
     }
 }
 
+/// Whether a few more bytes may be kept.
+#[inline]
+pub(super) fn has_room() -> bool {
+    COUNT.buffer_bytes.get() < ram() / BUDGET_SHARE && !heap::is_short()
+}
+
 #[repr(align(128))]
 #[expect(clippy::vec_box, reason = "the box moves on to a connection")]
 struct Shelf(SpinLock<[Vec<Box<Engine>>; Size::ALL.len()]>);

@@ -65,6 +65,11 @@ impl<'a> Segment<'a> {
     }
 
     #[inline]
+    pub fn data(&self) -> &[u8] {
+        &self.packet.bytes[self.packet.bytes.len() - self.len..]
+    }
+
+    #[inline]
     pub fn header_mut(&mut self) -> TcpPacket<&mut [u8]> {
         TcpPacket::new_unchecked(&mut self.packet.bytes[self.packet.header_len..])
     }

@@ -1,22 +1,16 @@
-//! An open connection: what a segment, a read, a write, a close and a timer each do to it.
+//! An open connection: what a segment, a read, a write and a close each do to it.
 
 use super::super::ram;
 use super::super::stats::COUNT;
 use super::connection::{Phase, SOON, State};
 use super::engine::Engine;
-use super::pool::{self, Pressure, Size};
-use super::segment::{Control, Segment};
+use super::pool::Size;
+use super::segment::{Control, Segment, Seq};
 use crate::io::{self, ErrorKind};
-use crate::time::{Duration, Instant};
+use crate::time::Instant;
 
-/// A peer that is silent for this long, with data unacknowledged, is taken for dead. A dropped stream gets as long
-/// to make progress.
-const PATIENCE: Duration = Duration::from_secs(60);
-const TIME_WAIT: Duration = Duration::from_secs(10);
 /// One connection may be in TIME-WAIT for this much RAM. Past that, a connection skips the state.
 const RAM_PER_TIME_WAIT: usize = 16 * 1024;
-const FREEZE_DELAY: Duration = Duration::from_millis(500);
-const MAX_KEEPALIVE_PROBES: u8 = 3;
 /// A segment further than this from the next byte was in no window that we offered.
 const MAX_WINDOW: usize = u16::MAX as usize + 1;
 
@@ -30,10 +24,17 @@ impl State {
             (Control::None | Control::Fin, Some(ack)) if near && ack <= self.furthest() => ack,
             _ => return self.input_unusual(segment, near, now),
         };
-        let bare = segment.len == 0 && segment.control == Control::None;
-        if self.engine.is_none() && bare {
-            return self.input_frozen(segment, now);
+        if self.engine.is_some() || !self.input_brief(segment, ack, now) {
+            self.input_thawed(segment, ack, now);
         }
+        if self.write_shut {
+            self.finish_if_done(now);
+        }
+        self.visit_by(now + SOON);
+    }
+
+    #[inline(never)]
+    fn input_thawed(&mut self, segment: &mut Segment<'_>, ack: Seq, now: Instant) {
         let waiting = (segment.seq + segment.len).0.wrapping_sub(self.flow().read.0).max(0);
         self.wanted = self.wanted.max(Size::to_receive(waiting as usize));
         self.thaw(now);
@@ -43,9 +44,7 @@ impl State {
         }
         let unacked = engine.socket().send_queue();
         engine.receive(segment, ack, now.as_nanos(), &mut self.path.sink(now));
-        if self.handles > 0 || engine.socket().send_queue() < unacked {
-            (self.heard, self.probes) = (now, 0);
-        }
+        let progress = engine.socket().send_queue() < unacked;
         if self.handles == 0 {
             self.discarded |= engine.skip();
         }
@@ -53,28 +52,15 @@ impl State {
         if engine.in_flight() || self.write_shut || (!self.reader_woken && engine.should_acknowledge()) {
             self.transmit(now);
         }
-        if self.write_shut {
-            self.finish_if_done(now);
-        }
-        self.visit_by(now + SOON);
-    }
-
-    /// A bare acknowledgement needs no engine. It is a window update, a keep-alive probe, or the answer to ours.
-    fn input_frozen(&mut self, segment: &Segment<'_>, now: Instant) {
-        if segment.seq < self.expected() {
-            self.acknowledge(now);
-        } else if segment.ack == Some(self.furthest()) && self.handles > 0 {
-            (self.frozen.window, self.heard, self.probes) = (segment.window, now, 0);
-        }
+        self.hear(progress, now);
     }
 
     /// A SYN, a RST, or a segment that fits no window. Only an exact RST is believed; for the rest our
     /// acknowledgement tells an honest peer what to send (RFC 5961).
     #[cold]
     fn input_unusual(&mut self, segment: &Segment<'_>, near: bool, now: Instant) {
-        let acknowledged = self.engine.as_ref().map(|engine| engine.sent.ack);
         let challenge = match segment.control {
-            Control::Rst if segment.seq == self.expected() || Some(segment.seq) == acknowledged => {
+            Control::Rst if segment.seq == self.expected() || segment.seq + self.owed() == self.expected() => {
                 return self.end(Some(ErrorKind::ConnectionReset));
             }
             Control::Rst => near,
@@ -102,8 +88,7 @@ impl State {
     fn finish_if_done(&mut self, now: Instant) {
         let flow = self.flow();
         if flow.fin_acked && flow.fin_received {
-            let closed_first = self.engine.as_ref().is_some_and(|engine| engine.in_time_wait());
-            if !closed_first || COUNT.time_wait.get() >= ram() / RAM_PER_TIME_WAIT {
+            if !self.shut_first || COUNT.time_wait.get() >= ram() / RAM_PER_TIME_WAIT {
                 return self.end(None);
             }
             COUNT.time_wait.add(1);
@@ -137,14 +122,15 @@ impl State {
     #[inline]
     pub(super) fn read(&mut self, buf: &mut [u8], consume: bool) -> Option<io::Result<usize>> {
         self.reader_woken = false;
-        if let Some(engine) = self.engine.as_mut().filter(|engine| engine.socket().can_recv()) {
-            let len = if consume { engine.read(buf) } else { engine.socket_mut().peek_slice(buf).unwrap_or(0) };
-            if engine.should_acknowledge() {
-                self.transmit(Instant::now());
+        if self.unread() > 0 {
+            let len = if self.engine.is_some() { self.read_thawed(buf, consume) } else { self.brief.peek(buf) };
+            if self.engine.is_none() && consume {
+                self.consume_brief(len);
             }
             self.release_if_spent();
-            if self.next_visit.is_none() {
-                self.visit_by(Instant::now() + SOON);
+            // A visit takes back what the buffers were charged. One is due soon, unless the data has waited a while.
+            if self.next_visit.is_none_or(|due| due > self.heard + SOON) {
+                self.visit_soon();
             }
             return Some(Ok(len));
         }
@@ -153,7 +139,7 @@ impl State {
             Phase::Closed(Some(failure)) => Some(Err(failure.into())),
             _ => {
                 // The reader wants more, so no reply is coming to carry the acknowledgement.
-                if self.engine.as_ref().is_some_and(|engine| engine.owed() > 0) {
+                if self.owed() > 0 {
                     self.transmit(Instant::now());
                 }
                 None
@@ -161,8 +147,23 @@ impl State {
         }
     }
 
-    /// Returns `None` if the caller must wait.
-    #[inline]
+    #[inline(never)]
+    fn read_thawed(&mut self, buf: &mut [u8], consume: bool) -> usize {
+        let Some(engine) = &mut self.engine else { return 0 };
+        let len = if consume { engine.read(buf) } else { engine.socket_mut().peek_slice(buf).unwrap_or(0) };
+        if engine.should_acknowledge() {
+            self.transmit(Instant::now());
+        }
+        len
+    }
+
+    #[inline(never)]
+    fn visit_soon(&mut self) {
+        self.visit_by(Instant::now() + SOON);
+    }
+
+    /// Returns `None` if the caller must wait. Out of line for the sake of the frames of parked threads.
+    #[inline(never)]
     pub(super) fn write(&mut self, data: &[u8]) -> Option<io::Result<usize>> {
         match self.phase {
             Phase::Closed(Some(failure)) => return Some(Err(failure.into())),
@@ -171,40 +172,41 @@ impl State {
             _ => {}
         }
         let now = Instant::now();
-        let unacked = self.engine.as_ref().map_or(0, |engine| engine.socket().send_queue());
+        self.visit_by(now + SOON);
+        if self.engine.is_none() && self.write_brief(data, now) {
+            return Some(Ok(data.len()));
+        }
+        self.write_thawed(data, now).map(Ok)
+    }
+
+    #[inline(never)]
+    fn write_thawed(&mut self, data: &[u8], now: Instant) -> Option<usize> {
+        let unacked = self.engine.as_ref().map_or(self.brief.unacked.len(), |engine| engine.socket().send_queue());
         self.wanted = self.wanted.max(Size::to_send(unacked + data.len()));
         self.thaw(now);
-        self.visit_by(now + SOON);
         let len = Some(self.engine.as_mut()?.write(data)).filter(|&len| len > 0)?;
         if unacked == 0 {
             self.heard = now;
         }
         self.transmit(now);
-        Some(Ok(len))
+        Some(len)
     }
 
     /// Queues the FIN behind all that was written.
     pub(super) fn shut_write(&mut self, now: Instant) {
+        if core::mem::replace(&mut self.write_shut, true) || !matches!(self.phase, Phase::Open) {
+            return;
+        }
         if !self.in_flight() {
             self.heard = now;
         }
-        self.write_shut = true;
-        if matches!(self.phase, Phase::Open) {
-            self.queue_fin(now);
-            self.transmit(now);
-            self.visit_by(now + SOON);
+        self.shut_first = !self.flow().fin_received;
+        match &mut self.engine {
+            Some(engine) => engine.socket_mut().close(),
+            None => self.shut_brief(now),
         }
-    }
-
-    /// With no engine to be had, a later visit tries again.
-    fn queue_fin(&mut self, now: Instant) {
-        if self.engine.is_none() && !self.frozen.fin_acked {
-            self.wanted = Size::Small;
-            self.thaw(now);
-        }
-        if let Some(engine) = &mut self.engine {
-            engine.socket_mut().close();
-        }
+        self.transmit(now);
+        self.visit_by(now + SOON);
     }
 
     /// The program has let go of the connection.
@@ -213,66 +215,16 @@ impl State {
         match self.phase {
             Phase::Connecting | Phase::HalfOpen(_) => self.abort(ErrorKind::ConnectionAborted, now),
             Phase::Open => {
-                self.discarded |= self.engine.as_mut().is_some_and(|engine| engine.skip());
+                self.discarded |= self.unread() > 0;
+                match &mut self.engine {
+                    Some(engine) => _ = engine.skip(),
+                    None => self.consume_brief(self.brief.unread.len()),
+                }
                 self.shut_write(now);
+                self.visit_by(now + SOON);
                 self.finish_if_done(now);
             }
             Phase::TimeWait | Phase::Closed(_) => self.release_if_spent(),
         }
-    }
-
-    /// Runs the connection's timers, unless the call is for a visit that was since brought forward.
-    pub(super) fn visit(&mut self, now: Instant) {
-        if self.next_visit.take_if(|due| *due <= now).is_none() {
-            return;
-        }
-        let next = match self.phase {
-            Phase::Connecting | Phase::HalfOpen(_) => self.retry_syn(now),
-            Phase::Open => self.tend(now),
-            Phase::TimeWait if now < self.heard + TIME_WAIT => Some(self.heard + TIME_WAIT),
-            Phase::TimeWait | Phase::Closed(_) => return self.end(None),
-        };
-        if let Some(next) = next {
-            self.visit_by(next);
-        }
-    }
-
-    fn tend(&mut self, now: Instant) -> Option<Instant> {
-        if self.engine.as_ref().is_some_and(|engine| engine.owed() > 0) && now < self.owed_since + SOON / 2 {
-            return Some(self.owed_since + SOON);
-        }
-        let waits = self.in_flight() || self.handles == 0;
-        let give_up = waits.then(|| self.heard + PATIENCE);
-        let probe_at = |state: &Self| {
-            let interval = state.settings.keepalive.filter(|_| !waits)?;
-            state.heard.checked_add(interval.checked_mul(u32::from(state.probes) + 1)?)
-        };
-        let probe = probe_at(self).is_some_and(|at| at <= now);
-        if give_up.is_some_and(|at| at <= now) || (probe && self.probes == MAX_KEEPALIVE_PROBES) {
-            self.abort(ErrorKind::TimedOut, now);
-            return None;
-        }
-        if probe {
-            self.probes += 1;
-            self.send_bare(Control::None, self.furthest() - 1, now);
-        }
-        if self.write_shut {
-            self.queue_fin(now);
-        }
-        [give_up, probe_at(self), self.tend_engine(now)].into_iter().flatten().min()
-    }
-
-    /// Retransmits, or freezes a connection that has gone quiet.
-    fn tend_engine(&mut self, now: Instant) -> Option<Instant> {
-        let Some(engine) = &mut self.engine else { return self.in_flight().then(|| now + SOON) };
-        let next = engine.tend(now.as_nanos(), &mut self.path.sink(now));
-        if !engine.can_freeze() || engine.socket().can_recv() {
-            return next.map(Instant::from_nanos);
-        }
-        if now < self.heard + FREEZE_DELAY && pool::pressure() == Pressure::None {
-            return Some(self.heard + FREEZE_DELAY);
-        }
-        self.freeze();
-        None
     }
 }
