@@ -14,6 +14,25 @@ const BLOCK: usize = size_of::<Block>();
 /// The blocks that a long copy moves in one turn.
 const RUN: usize = 8;
 
+/// Copies one block, and reads all of it before it writes any. It is made of words for the reason below.
+///
+/// # Safety
+/// A block is readable at `from`, and writable at `to`.
+#[inline(always)]
+unsafe fn copy_block(to: *mut u8, from: *const u8) {
+    // SAFETY: by the contract.
+    unsafe {
+        asm!(
+            "mov {0}, [{from}]", "mov {1}, [{from} + 8]", "mov {2}, [{from} + 16]", "mov {3}, [{from} + 24]",
+            "mov [{to}], {0}", "mov [{to} + 8], {1}", "mov [{to} + 16], {2}", "mov [{to} + 24], {3}",
+            out(reg) _, out(reg) _, out(reg) _, out(reg) _,
+            from = in(reg) from,
+            to = in(reg) to,
+            options(nostack, preserves_flags),
+        )
+    }
+}
+
 /// Copies `RUN` blocks, lowest byte first. Whole words are four times as fast as vectors under emulation, and on a real
 /// CPU still a word each cycle. It is assembly because the optimiser would join the words into vectors.
 ///
@@ -71,10 +90,7 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mu
     // SAFETY: the caller vouches for `length` bytes at each address. Both ends are read before anything is written,
     // and the middle is copied in the direction that reads each byte before overwriting it.
     unsafe {
-        let copy = |at: usize| {
-            *to.add(at).cast::<Bytes<Block>>() = *from.add(at).cast();
-            opaque();
-        };
+        let copy = |at: usize| copy_block(to.add(at), from.add(at));
         macro_rules! ends {
             ($word:ty) => {{
                 let last = length - size_of::<$word>();

@@ -15,7 +15,7 @@ use crate::arch::{self, PAGE, clock};
 use crate::memory::frames;
 
 /// The pages that share one flush.
-pub const BATCH: usize = 384;
+pub const BATCH: usize = 160;
 /// Sweeps come twice in a freeze delay, so the third to find a stack unmounted knows that the delay is over.
 const OLD_AGE: u8 = 2;
 pub const MIN_PERIOD_NANOS: u64 = 1_000_000;
@@ -26,7 +26,7 @@ const FAVOUR_SHARES: (usize, usize) = (2, 4);
 /// The time of a freeze is kept in units of 2^28 ns, 268 ms.
 const STAMP_SHIFT: u32 = 28;
 /// A thaw within this many units of the freeze shows that the freeze was a mistake.
-const RECENT: u8 = 4;
+const RECENT: u8 = 2;
 /// Under a set budget one in so many stacks is spared, so that a ring just over it does not miss at every hop.
 const SPARED: u32 = 8;
 
@@ -94,7 +94,7 @@ pub fn judge(stack: &Stack, tenancy: Tenancy, is_crowded: bool, may_favour: bool
         Tenancy::Mounted => Verdict::Keep,
         Tenancy::Wired => Verdict::Favour,
         _ if age >= OLD_AGE || is_bloated => Verdict::Freeze,
-        Tenancy::Suspended if may_favour && stack.residency.has(Flag::Regretted) => Verdict::Favour,
+        Tenancy::Suspended | Tenancy::Free if may_favour && stack.residency.has(Flag::Regretted) => Verdict::Favour,
         _ if is_crowded => Verdict::Freeze,
         _ => Verdict::Keep,
     }
