@@ -7,7 +7,7 @@ use super::block::{Block, Runnable};
 use super::carrier::Carrier;
 use super::handle::{Thread, ThreadState};
 use super::note::{self, Note};
-use super::wait::{NOTED, ParkReason};
+use super::wait::{ParkReason, REASON};
 use super::{sample, timer};
 use crate::arch::backtrace::Backtrace;
 use crate::arch::{PAGE, Section, cpu};
@@ -23,7 +23,7 @@ pub fn threads() -> impl Iterator<Item = Thread> {
 
 /// Those of [`threads`] that are parked for this reason, at far less cost for each of the others.
 pub fn parked_for(reason: ParkReason) -> impl Iterator<Item = Thread> {
-    matching(move |block| block.state.get().is_parked() && block.reason.load(Relaxed) & !NOTED == reason as u8)
+    matching(move |block| block.state.get().is_parked() && block.reason.load(Relaxed) & REASON == reason as u8)
 }
 
 /// `wanted` is shown free blocks too.

@@ -30,7 +30,7 @@ pub fn suspended(carrier: Carrier, thread: &Block, parks: bool, next: Option<&Bl
         #[inline(always)]
         || {
             let (tag, detail) =
-                if parks { (Tag::Park, thread.reason.load(Relaxed) & !super::wait::NOTED) } else { (Tag::Yield, 0) };
+                if parks { (Tag::Park, thread.reason.load(Relaxed) & super::wait::REASON) } else { (Tag::Yield, 0) };
             let stack = thread.stack().map_or(0, |stack| stack.key());
             handing_to(next, Record { thread: thread.id, detail, stack, ..Record::new(tag) })
         },

@@ -158,20 +158,8 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
     #[inline(always)]
     #[track_caller]
     fn wait_while(&mut self, queue: usize, wait: Wait, mut go_on: impl FnMut(&T) -> bool) -> Result<(), WaitError> {
-        /// Leaves the queue, on every way out.
-        struct Queued<'a, 'b, T, const QUEUES: usize>(&'a mut SpinGuard<'b, Guarded<T, QUEUES>>, usize, &'a Waiter);
-
-        impl<T, const QUEUES: usize> Drop for Queued<'_, '_, T, QUEUES> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                // SAFETY: a thread's own waiter is only ever in the queue that it is waiting on.
-                unsafe { leave(&mut self.0.queues[self.1], self.2) };
-            }
-        }
-
         assert_may_block(self.guard.section());
-        let thread = Block::current();
-        let waiter = &thread.waiter;
+        let waiter = &Block::current().waiter;
         // SAFETY: it is in no other queue, and leaves this one before the thread leaves its section.
         unsafe {
             match wait.is_first() {
@@ -179,20 +167,28 @@ impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {
                 false => self.guard.queues[queue].push_back(waiter.into()),
             }
         }
-        let queued = Queued(&mut self.guard, queue, waiter);
-        while waiter.links.is_linked() && go_on(&queued.0.value) {
-            if wait.is_over_for(thread) {
-                wait.check()?;
+        // Nothing here unwinds, so every way out leaves the queue. Asking for the thread anew keeps it out of the frame.
+        let mut is_late = false;
+        let outcome = loop {
+            let thread = Block::current();
+            if !thread.waiter.links.is_linked() {
+                return Ok(());
+            } else if !go_on(&self.guard.value) {
+                break Ok(());
+            } else if is_late || wait.is_interrupted(thread) {
+                break wait.check_interrupt().and(Err(WaitError::TimedOut));
             }
             // SAFETY: parking does not unwind.
             unsafe {
-                queued.0.unlocked(
+                self.guard.unlocked(
                     #[inline(always)]
-                    |section| park_in(section, thread, wait),
+                    |section| is_late = park_in(section, thread, wait),
                 )
             };
-        }
-        Ok(())
+        };
+        // SAFETY: a thread's own waiter is only ever in the queue that it is waiting on.
+        unsafe { leave(&mut self.guard.queues[queue], &Block::current().waiter) };
+        outcome
     }
 
     /// Calls `attempt` until it gives something, waiting in between. An interrupt that is already set fails it first.

@@ -11,11 +11,12 @@ use super::wait::{Wait, WaitError};
 use crate::arch::clock::NEVER;
 use crate::arch::{Section, cpu};
 
-/// Parks `thread`, the current one, until it is woken or the deadline comes. It may return for no reason.
+/// Parks `thread`, the current one, until it is woken or the deadline comes. It may return for no reason. Says
+/// whether the deadline has come.
 ///
 /// The caller has passed [`assert_may_block`].
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn park_in(section: &mut Section, thread: &Block, wait: Wait) {
+pub fn park_in(section: &mut Section, thread: &Block, wait: Wait) -> bool {
     park_for(
         section,
         thread,
@@ -23,13 +24,14 @@ pub fn park_in(section: &mut Section, thread: &Block, wait: Wait) {
         Leave::Park,
         #[inline(always)]
         |carrier| carrier.pick(),
-    );
+    )
 }
 
-/// As [`park_in`], but gives the carrier to the thread that is being joined, if the caller has claimed it.
+/// As [`park_in`], but gives the carrier to the thread that is being joined, if that is still in its queue.
 #[inline(always)]
-pub fn park_for_join(section: &mut Section, thread: &Block, wait: Wait, child: Option<Runnable>) {
-    park_for(section, thread, wait, Leave::Finish, |carrier| child.or_else(|| carrier.pick()));
+pub fn park_for_join(section: &mut Section, thread: &Block, wait: Wait, child: &Block) -> bool {
+    let deputy = |carrier: Carrier| carrier.claim(child).inspect(|child| child.deputised.store(true, Relaxed));
+    park_for(section, thread, wait, Leave::Finish, |carrier| deputy(carrier).or_else(|| carrier.pick()))
 }
 
 #[inline(always)]
@@ -39,47 +41,49 @@ fn park_for(
     wait: Wait,
     usual: Leave,
     next: impl FnOnce(Carrier) -> Option<Runnable>,
-) {
+) -> bool {
     thread.reason.store(wait.reason_byte(), Relaxed);
     thread.hog.store(false, Relaxed);
     thread.errand.note_park();
-    if wait.deadline != NEVER {
-        // SAFETY: it is cancelled below.
-        unsafe { timer::set(section, thread, wait.deadline) };
+    // SAFETY: the end of a thread cancels its timer.
+    if wait.deadline != NEVER && !unsafe { timer::set(section, thread, wait) } {
+        return true;
     }
     switch::suspend(section, Leave::Park, usual, next);
-    if wait.deadline != NEVER {
-        timer::cancel(thread);
-    }
+    wait.deadline != NEVER && !Block::current().timer.is_pending()
 }
 
-/// Parks once, unless a wake-up has come since the last time. It may return for no reason.
+/// Parks once, unless a wake-up has come since the last time. It may return for no reason. Says whether the deadline has
+/// come.
 #[cfg_attr(not(debug_assertions), inline)]
 #[track_caller]
-pub fn park(wait: Wait) {
+pub fn park(wait: Wait) -> bool {
     let mut section = Section::enter();
     assert_may_block(&section);
-    park_in(&mut section, Block::current(), wait);
+    park_in(&mut section, Block::current(), wait)
 }
 
 /// Parks until the wait is over, and says why.
-#[cfg_attr(not(debug_assertions), inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub fn sleep(wait: Wait) -> WaitError {
+    let mut is_late = false;
     loop {
-        match wait.check() {
-            Ok(()) => park(wait),
+        match wait.check_interrupt() {
             Err(error) => return error,
+            Ok(()) if is_late => return WaitError::TimedOut,
+            Ok(()) => is_late = park(wait),
         }
     }
 }
 
 /// Parks until the thread can use up a permit, or the wait is over. An interrupt stays set.
-#[cfg_attr(not(debug_assertions), inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub fn park_for_permit(wait: Wait) {
-    while !Block::current().state.take_permit() && !wait.is_over_for(Block::current()) {
-        park(wait);
+    let mut is_late = false;
+    while !Block::current().state.take_permit() && !is_late && !wait.is_interrupted(Block::current()) {
+        is_late = park(wait);
     }
 }
 

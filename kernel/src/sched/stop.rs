@@ -15,7 +15,7 @@ use super::carrier::Carrier;
 use super::chain::Chain;
 use super::handle::{Thread, ThreadId};
 use super::state::{Signal, StopCause};
-use super::wait::{NOTED, ParkReason};
+use super::wait::{ParkReason, REASON};
 use super::{pin, switch};
 use crate::arch::backtrace::{Backtrace, Frame};
 use crate::arch::traps::{NON_MASKABLE, PAGE_FAULT, TrapFrame};
@@ -157,7 +157,7 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     // It may hold locks, which nothing records; so every thread that waits for one looks at the owner again.
     fence(Ordering::SeqCst);
     Block::visit_all(kernel, |other| {
-        if other.reason.load(Relaxed) & !NOTED == ParkReason::Lock as u8
+        if other.reason.load(Relaxed) & REASON == ParkReason::Lock as u8
             && let Ok(Some(waiter)) = other.wake(Signal::Plain)
         {
             carrier.run_later_outlined(waiter);

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::block::{Block, Runnable};
 use super::carrier::Carrier;
 use super::state::{Signal, StopCause};
-use super::{events, search, stop};
+use super::{events, search, stop, timer};
 use crate::arch::context::{self, Target};
 use crate::arch::{KernelStack, Section, cpu, per_core};
 use crate::memory::stack::{self, Stack};
@@ -296,6 +296,7 @@ fn say_goodbye(attachment: &dyn super::Attachment) {
 #[inline(always)]
 fn succeed(carrier: Carrier, thread: &Block) -> Option<Runnable> {
     let deputised = thread.deputised.load(Relaxed);
+    timer::cancel(thread);
     if cpu::pins() != 0 {
         super::pin::forget_all(carrier.section);
     }

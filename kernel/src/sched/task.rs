@@ -304,15 +304,15 @@ fn wait_for_end(child: &Block, mut wait: Wait) -> Result<(), WaitError> {
     if !child.state.add_joiner() {
         return Ok(());
     }
+    let mut is_late = false;
     while thread.state.get().join_parity() == parity {
-        if wait.is_over_for(thread) {
+        if is_late || wait.is_interrupted(thread) {
             if child.state.remove_joiner() {
-                return wait.check();
+                return wait.check_interrupt().and(Err(WaitError::TimedOut));
             }
             wait = Wait::new(ParkReason::Join).uninterruptible();
         }
-        let deputy = Carrier::get(&section).claim(child).inspect(|child| child.deputised.store(true, Relaxed));
-        park_for_join(&mut section, thread, wait, deputy);
+        is_late = park_for_join(&mut section, thread, wait, child);
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ macro_rules! park_reasons {
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
             pub(crate) fn from_byte(byte: u8) -> Self {
-                Self::ALL[usize::from(byte & !NOTED)]
+                Self::ALL[usize::from(byte & REASON)]
             }
 
             fn name(self) -> &'static str {
@@ -95,8 +95,26 @@ impl core::error::Error for WaitError {}
 
 /// Set in a reason's byte if the thread's payload says whom it waits for.
 pub(super) const NOTED: u8 = 1 << 7;
+/// Set in a reason's byte if the wait has a deadline.
+pub(super) const TIMED: u8 = 1 << 6;
+/// The rest of that byte.
+pub(super) const REASON: u8 = TIMED - 1;
 const UNINTERRUPTIBLE: u16 = 1 << 8;
 const FIRST: u16 = 1 << 9;
+/// From this bit on: one more than the deadline's grain, if that is known.
+const GRAIN_SHIFT: u32 = 10;
+
+/// A timer's tick is 2^14 ns, about 16 µs.
+pub(super) const TICK_SHIFT: u32 = 14;
+/// A timer may be late by one part in 2^9 of its length, up to about a millisecond, so that many share an interrupt.
+const SLACK_SHIFT: u32 = 9;
+const MAX_SLACK_TICKS: u64 = 64;
+
+/// A time-out of this length ends at a multiple of 2^grain ticks.
+#[inline(always)]
+pub(super) fn grain_of(nanos: u64) -> u32 {
+    (nanos >> SLACK_SHIFT >> TICK_SHIFT).clamp(1, MAX_SLACK_TICKS).ilog2()
+}
 
 /// Why a thread waits, and what may end the wait early. Two scalars, so that it travels in registers.
 #[derive(Clone, Copy)]
@@ -116,13 +134,22 @@ impl Wait {
     /// Ends at `deadline`, if there is one.
     #[inline(always)]
     pub fn until(self, deadline: Option<Instant>) -> Self {
-        Self { deadline: deadline.map_or(NEVER, Instant::as_nanos), ..self }
+        Self { deadline: deadline.map_or(NEVER, Instant::as_nanos), terms: self.terms % (1 << GRAIN_SHIFT) }
     }
 
     /// Ends after `timeout` from now.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.until(Instant::now().checked_add(timeout))
+        let Self { deadline, terms } = self.until(Instant::now().checked_add(timeout));
+        // Knowing the length saves the timer a look at the clock. A very short wait is worth one: it may be over.
+        let nanos = timeout.as_nanos() as u64;
+        let grain = if nanos >> TICK_SHIFT == 0 { 0 } else { grain_of(nanos) as u16 + 1 };
+        Self { deadline, terms: terms | grain << GRAIN_SHIFT }
+    }
+
+    #[inline(always)]
+    pub(super) fn grain(self) -> Option<u32> {
+        u32::from(self.terms >> GRAIN_SHIFT).checked_sub(1)
     }
 
     /// Goes on through interrupts, and leaves the flag set.
@@ -149,23 +176,17 @@ impl Wait {
 
     #[inline(always)]
     pub(super) fn reason_byte(self) -> u8 {
-        self.terms as u8
+        self.terms as u8 | if self.deadline == NEVER { 0 } else { TIMED }
     }
 
     #[inline(always)]
-    fn is_interrupted(self, thread: &Block) -> bool {
+    pub(super) fn is_interrupted(self, thread: &Block) -> bool {
         self.terms & UNINTERRUPTIBLE == 0 && thread.state.get().is_interrupted()
     }
 
     #[inline(always)]
     fn is_late(self) -> bool {
         self.deadline != NEVER && clock::now() >= self.deadline
-    }
-
-    /// Whether [`Self::check`] would fail. `thread` is the current one.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn is_over_for(self, thread: &Block) -> bool {
-        self.is_interrupted(thread) || self.is_late()
     }
 
     /// Fails if the current thread is interrupted, which clears the flag unless it is cancelled.

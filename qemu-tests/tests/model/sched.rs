@@ -195,8 +195,12 @@ mod note {
 }
 
 mod park {
-    pub fn park_in(_: &mut crate::arch::Section, thread: &super::block::Block, _: super::wait::Wait) {
-        thread.park();
+    pub fn park_in(_: &mut crate::arch::Section, thread: &super::block::Block, wait: super::wait::Wait) -> bool {
+        let is_late = || wait.uninterruptible().check().is_err();
+        is_late() || {
+            thread.park();
+            is_late()
+        }
     }
 }
 
