@@ -8,8 +8,28 @@ use core::arch::asm;
 /// Where `rbp` is, from the saved pointer.
 pub const SAVED_BP: usize = 2 * size_of::<usize>();
 
-/// Code that starts on an empty stack. It receives the message of the switch.
-pub type Entry = extern "C" fn(usize) -> !;
+/// Gives a function, or a function type, the calling convention that saves no registers for its caller. It is for the
+/// outermost frames of a stack, which every parked thread pays for. The first argument is in `r12`.
+macro_rules! outermost {
+    ($(#[$doc:meta])* $visibility:vis type $name:ident = unsafe fn $($rest:tt)*) => {
+        #[cfg(target_os = "none")]
+        $(#[$doc])* $visibility type $name = unsafe extern "rust-preserve-none" fn $($rest)*;
+        #[cfg(not(target_os = "none"))]
+        $(#[$doc])* $visibility type $name = unsafe fn $($rest)*;
+    };
+    ($(#[$doc:meta])* $visibility:vis unsafe fn $($rest:tt)*) => {
+        #[cfg(target_os = "none")]
+        $(#[$doc])* $visibility unsafe extern "rust-preserve-none" fn $($rest)*
+        #[cfg(not(target_os = "none"))]
+        $(#[$doc])* $visibility unsafe fn $($rest)*
+    };
+}
+pub(crate) use outermost;
+
+outermost! {
+    /// Code that starts on an empty stack. It receives the message of the switch.
+    pub type Entry = unsafe fn(usize) -> !
+}
 
 /// Where a switch goes.
 #[derive(Clone, Copy)]
@@ -71,11 +91,11 @@ pub unsafe fn switch(save: *mut usize, target: Target, mut message: usize) -> us
             "pop rax",
             "pop rbx",
             "pop rbp",
-            inout("rdi") message,
+            inout("r12") message,
             in("rsi") save,
             in("rdx") target.sp,
             in("rcx") target.ip,
-            out("rax") _, out("r12") _, out("r13") _, out("r14") _, out("r15") _,
+            out("rax") _, out("r13") _, out("r14") _, out("r15") _,
             clobber_abi("C"),
         );
     }
@@ -94,7 +114,7 @@ pub unsafe fn jump(target: Target, message: usize) -> ! {
             "mov rsp, rdx",
             "xor ebp, ebp",
             "jmp rcx",
-            in("rdi") message,
+            in("r12") message,
             in("rdx") target.sp,
             in("rcx") target.ip,
             options(noreturn),

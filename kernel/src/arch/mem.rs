@@ -117,10 +117,32 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mu
 }
 
 #[unsafe(no_mangle)]
-#[unsafe(naked)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    // In Rust, the optimiser would turn this call of `memmove` into one of `memcpy`.
-    core::arch::naked_asm!("jmp {}", sym memmove)
+    // SAFETY: the caller vouches for `length` bytes at each address, and that they do not overlap.
+    unsafe {
+        macro_rules! ends {
+            ($word:ty) => {{
+                let last = length - size_of::<$word>();
+                if size_of::<$word>() == BLOCK {
+                    let mut at = 0;
+                    while at + RUN * BLOCK <= last {
+                        copy_run(to.add(at), from.add(at));
+                        at += RUN * BLOCK;
+                    }
+                    while at < last {
+                        copy_block(to.add(at), from.add(at));
+                        at += BLOCK;
+                    }
+                    copy_block(to.add(last), from.add(last));
+                } else {
+                    let ends: [Bytes<$word>; 2] = [*from.cast(), *from.add(last).cast()];
+                    (*to.cast(), *to.add(last).cast()) = (ends[0], ends[1]);
+                }
+            }};
+        }
+        by_length!(length, ends);
+    }
+    to
 }
 
 #[unsafe(no_mangle)]

@@ -22,7 +22,7 @@ use crate::memory::slab::{Bin, Shelf};
 use crate::memory::stack::{self, Limit, Stack, Tenancy};
 
 /// What a thread that has not started is expected to need besides its block: a slot's record, and a chunk.
-const START_BYTES: usize = 512;
+const START_BYTES: usize = 256;
 /// Spawning stops while this share of RAM is still free, so that the threads that exist can do their work.
 const WATERMARK_SHARE: usize = 32;
 /// The blocks that a core gives back at once.
@@ -66,6 +66,11 @@ pub struct Extras {
     pub attachment: Once<Box<dyn Attachment>>,
     /// The attachment is exiting. That may block, with the result already in the payload.
     pub is_ending: AtomicBool,
+}
+
+crate::arch::context::outermost! {
+    /// Runs the closure in a block's payload.
+    pub type Body = unsafe fn(&Block)
 }
 
 /// A closure until the thread starts; then a note of what it waits for; in the end its result, or its panic.
@@ -176,7 +181,7 @@ fn admit(section: &Section) -> Option<NonNull<u8>> {
 impl Block {
     /// Makes a block with two references and an empty payload, if there is memory for another thread.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn create(section: &Section, body: unsafe fn(&Block), site: &'static Location) -> Option<NonNull<Self>> {
+    pub fn create(section: &Section, body: Body, site: &'static Location) -> Option<NonNull<Self>> {
         let Local { bin, last_id } = LOCAL.get(section);
         let block = bin.take().or_else(|| admit(section))?.cast::<Self>();
         if last_id.get().is_multiple_of(ID_BATCH) {
@@ -265,7 +270,9 @@ impl Block {
     /// The calling thread.
     #[inline(always)]
     pub fn current() -> &'static Self {
-        Self::mounted().expect("only a virtual thread can do this")
+        debug_assert!(Self::mounted().is_some(), "only a virtual thread can do this");
+        // SAFETY: only the scheduler and the memory layer run with no thread mounted, and they ask `mounted`.
+        unsafe { Self::mounted().unwrap_unchecked() }
     }
 
     /// Wakes the thread. If it was parked, the caller gets to run it.

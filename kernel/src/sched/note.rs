@@ -6,7 +6,7 @@
 use core::panic::Location;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::block::{Block, Payload};
+use super::block::{Block, Body, Payload};
 use super::handle::ThreadId;
 use super::wait::{NOTED, Wait};
 use crate::arch::clock::NEVER;
@@ -29,14 +29,14 @@ pub struct Errand(AtomicUsize);
 
 impl Errand {
     #[inline(always)]
-    pub fn new(body: unsafe fn(&Block)) -> Self {
+    pub fn new(body: Body) -> Self {
         Self(AtomicUsize::new(body as usize))
     }
 
     /// # Safety
     /// The thread has not run yet.
     #[inline(always)]
-    pub unsafe fn body(&self) -> unsafe fn(&Block) {
+    pub unsafe fn body(&self) -> Body {
         // SAFETY: by the contract, it is what `new` stored.
         unsafe { core::mem::transmute(self.0.load(Relaxed) as *const ()) }
     }

@@ -36,11 +36,20 @@ static LAST_LONE_THEFT: AtomicU64 = AtomicU64::new(0);
 pub unsafe fn run() -> ! {
     x86_64::instructions::interrupts::enable();
     // SAFETY: nothing on the boot stack, or on the carrier's, is needed again.
-    unsafe { context::jump(Target::start(cpu::carrier_stack(), carry), switch::NOTHING) }
+    unsafe { context::jump(Target::start(cpu::carrier_stack(), enter_carrier), switch::NOTHING) }
+}
+
+context::outermost! {
+    /// # Safety
+    /// Only a switch leads here.
+    pub unsafe fn enter_carrier(received: usize) -> ! {
+        carry(received)
+    }
 }
 
 /// The bottom frame of a carrier's stack. It keeps nothing there, and starts afresh each time.
-pub extern "C" fn carry(received: usize) -> ! {
+#[inline(always)]
+fn carry(received: usize) -> ! {
     // SAFETY: this is the carrier's stack, and the switch that led here left its section open.
     let kernel = unsafe { KernelStack::assume() };
     // SAFETY: it is that switch's message.
@@ -75,6 +84,7 @@ fn look_at_home(carrier: Carrier) -> Option<Runnable> {
     carrier.pick()
 }
 
+#[inline(never)]
 fn find_work(carrier: Carrier) -> Runnable {
     loop {
         if let Some(thread) = look_at_home(carrier) {

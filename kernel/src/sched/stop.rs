@@ -19,7 +19,7 @@ use super::wait::{ParkReason, REASON};
 use super::{pin, switch};
 use crate::arch::backtrace::{Backtrace, Frame};
 use crate::arch::traps::{NON_MASKABLE, PAGE_FAULT, TrapFrame};
-use crate::arch::{self, KernelStack, PAGE, Section, SpinLock, cpu, fatal, per_core, serial, vector_state};
+use crate::arch::{self, KernelStack, PAGE, Section, SpinGuard, SpinLock, cpu, fatal, per_core, serial, vector_state};
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
 /// Holds a name and a full backtrace.
@@ -29,7 +29,8 @@ per_core! {
     /// Why and where the thread that has just left this core was stopped.
     static STOPPING: Cell<Option<(StopCause, Frame)>> = Cell::new(None);
 }
-static STOPPED: SpinLock<Chain> = SpinLock::new(Chain::new());
+/// By id, since every wait for a lock asks after its holder.
+static STOPPED: [SpinLock<Chain>; 509] = [const { SpinLock::new(Chain::new()) }; _];
 static ANY_STOPPED: AtomicBool = AtomicBool::new(false);
 
 impl fmt::Display for StopCause {
@@ -145,7 +146,7 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     let _ = report.push('\n');
     serial::write(report.as_bytes());
 
-    STOPPED.lock().push(thread);
+    stopped_like(handle.id()).push(thread);
     ANY_STOPPED.store(true, Relaxed);
     let (block, carrier) = (handle.block(), Carrier::get(kernel));
     block.attachment().into_iter().for_each(|attachment| attachment.stopped());
@@ -165,8 +166,14 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     });
 }
 
+fn stopped_like(id: ThreadId) -> SpinGuard<'static, Chain> {
+    STOPPED[id.as_u64().get() as usize % STOPPED.len()].lock()
+}
+
 /// The thread with this id, if it has been stopped.
 #[inline]
 pub fn stopped(id: ThreadId) -> Option<Thread> {
-    ANY_STOPPED.load(Relaxed).then(|| STOPPED.lock().iter().find(|block| ThreadId::of(block) == id).map(Thread::of))?
+    ANY_STOPPED
+        .load(Relaxed)
+        .then(|| stopped_like(id).iter().find(|block| ThreadId::of(block) == id).map(Thread::of))?
 }

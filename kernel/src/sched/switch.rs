@@ -68,7 +68,7 @@ fn install_new(carrier: Carrier, thread: Runnable, stack: &'static Stack) {
 fn start(carrier: Carrier, thread: Runnable, stack: &'static Stack) -> Target {
     install_new(carrier, thread, stack);
     // SAFETY: as above.
-    unsafe { Target::start(stack.top(), run_threads) }
+    unsafe { Target::start(stack.top(), enter_thread) }
 }
 
 /// Where to go to resume `thread`, whose stack has been mounted.
@@ -103,7 +103,7 @@ fn divert(carrier: Carrier, next: Option<Runnable>) -> Target {
             // SAFETY: nothing lives on the carrier's stack while a thread is mounted.
             unsafe {
                 cpu::set_thread(0);
-                Target::start(cpu::carrier_stack(), search::carry)
+                Target::start(cpu::carrier_stack(), search::enter_carrier)
             }
         }
     }
@@ -252,9 +252,18 @@ pub unsafe fn finish(section: &Section, block: NonNull<Block>, cause: Option<Sto
     None
 }
 
+context::outermost! {
+    /// # Safety
+    /// Only a switch leads here.
+    unsafe fn enter_thread(received: usize) -> ! {
+        run_threads(received)
+    }
+}
+
 /// The bottom frame of every thread's stack. When a thread finishes and the next has not started, it runs here too,
 /// with no switch at all.
-extern "C" fn run_threads(received: usize) -> ! {
+#[inline(always)]
+fn run_threads(received: usize) -> ! {
     // SAFETY: the switch that led here left its section open.
     let mut section = unsafe { Section::adopt() };
     // SAFETY: it is that switch's message.
@@ -264,6 +273,8 @@ extern "C" fn run_threads(received: usize) -> ! {
         drop(section);
         // SAFETY: this is the body's one call, and the payload is the closure that it expects.
         unsafe { thread.errand.body()(thread) };
+        // Asked for anew, to keep it out of this frame.
+        let thread = Block::current();
         if let Some(attachment) = thread.attachment() {
             say_goodbye(attachment);
         }

@@ -128,9 +128,10 @@ unsafe fn discard<V>(block: &Block) {
 /// Leaves a result for the joiner, or drops it if there will be none.
 ///
 /// # Safety
-/// The caller is that thread, and has emptied the payload.
+/// The current thread has emptied its payload.
 #[inline(always)]
-unsafe fn deliver<V>(block: &Block, value: V, panicked: bool) {
+unsafe fn deliver<V>(value: V, panicked: bool) {
+    let block = Block::current();
     let Some(parcel) = Parcel::new(value) else { alloc::alloc::handle_alloc_error(Layout::new::<V>()) };
     // SAFETY: by the contract; once the handle has detached, nobody else reads the payload.
     unsafe {
@@ -141,19 +142,22 @@ unsafe fn deliver<V>(block: &Block, value: V, panicked: bool) {
     }
 }
 
-/// # Safety
-/// The caller is the block's thread, and the payload holds an `F`.
-unsafe fn body<F: FnOnce() -> T, T>(block: &Block) {
-    #[cold]
-    fn deliver_panic(panic: Panic) {
-        let hook = *PANIC_HOOK.lock();
-        let _ = crate::rt::catch_unwind(|| hook.map(|hook| Thread::with_current(|thread| hook(thread, &*panic))));
-        // SAFETY: however far the body came, the payload is empty.
-        unsafe { deliver(Block::current(), panic, true) }
+arch::context::outermost! {
+    /// # Safety
+    /// The caller is the block's thread, and the payload holds an `F`.
+    unsafe fn body<F: FnOnce() -> T, T>(block: &Block) {
+        // SAFETY: by the contract.
+        let run = || unsafe { deliver(Parcel::<F>::open(block.payload.get())(), false) };
+        crate::rt::catch_unwind(run).unwrap_or_else(deliver_panic);
     }
-    // SAFETY: by the contract.
-    let run = || unsafe { deliver(block, Parcel::<F>::open(block.payload.get())(), false) };
-    crate::rt::catch_unwind(run).unwrap_or_else(deliver_panic);
+}
+
+#[cold]
+fn deliver_panic(panic: Panic) {
+    let hook = *PANIC_HOOK.lock();
+    let _ = crate::rt::catch_unwind(|| hook.map(|hook| Thread::with_current(|thread| hook(thread, &*panic))));
+    // SAFETY: however far the body came, the payload is empty.
+    unsafe { deliver(panic, true) }
 }
 
 /// A thread that has been made and may be started. Dropping it drops the closure.

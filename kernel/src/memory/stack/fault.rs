@@ -58,8 +58,9 @@ pub fn resolve(kernel: &KernelStack, address: usize, faulter: &Faulter) -> Resul
 }
 
 /// Makes a stack ready to run on. Its thread resumes inside a kernel section.
+#[inline(always)]
 pub(super) fn prepare_for_mount(kernel: &KernelStack, stack: &'static Stack) {
-    if !bring_in_patiently(kernel, stack, 0) {
+    if bring_in_here(kernel, stack, 0, Priority::Stack).is_none() && !bring_in_patiently(kernel, stack, 0) {
         bring_in_from_reserve(kernel, stack, 0);
         overdraw(stack, Flag::Starved);
     } else if stack.overdraft().is_some() {
@@ -73,6 +74,7 @@ fn overdraw(stack: &Stack, flag: Flag) {
     cpu::request_checkpoint(traps::KICK);
 }
 
+#[inline(never)]
 fn bring_in_patiently(kernel: &KernelStack, stack: &'static Stack, depth: u32) -> bool {
     let attempt = || bring_in(kernel, stack, depth, Priority::Stack).is_some();
     attempt()
@@ -89,9 +91,14 @@ fn bring_in_from_reserve(kernel: &KernelStack, stack: &'static Stack, depth: u32
     }
 }
 
-/// Makes the stack resident, with at least `depth` pages.
-#[inline]
+#[inline(never)]
 fn bring_in(kernel: &KernelStack, stack: &'static Stack, depth: u32, priority: Priority) -> Option<()> {
+    bring_in_here(kernel, stack, depth, priority)
+}
+
+/// Makes the stack resident, with at least `depth` pages.
+#[inline(always)]
+fn bring_in_here(kernel: &KernelStack, stack: &'static Stack, depth: u32, priority: Priority) -> Option<()> {
     let mut keeper = Keeper::get(kernel);
     keeper.make_room(kernel);
     let mut pages = Pages::lock(kernel, stack);

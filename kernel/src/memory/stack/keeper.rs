@@ -43,6 +43,8 @@ pub(super) struct Keeper {
     lottery: Lottery,
     /// Whether the core's timer brings it back to [`Self::sweep`].
     watched: bool,
+    /// The time of the last sweep, which is near enough to the present.
+    stamp: u8,
     sweeps: u32,
     next_sweep: u64,
     /// The stacks that this sweep has yet to see: young ones, and favoured ones.
@@ -71,7 +73,8 @@ per_core! {
         settled_pages: 0,
         lottery: Lottery::new(),
         watched: false,
-        sweeps: 0,
+        stamp: 0,
+ sweeps: 0,
         next_sweep: 0,
         unswept: (0, 0),
     });
@@ -101,18 +104,19 @@ impl Keeper {
     #[inline(always)]
     pub(super) fn thaw(&mut self, kernel: &KernelStack, pages: &mut Pages, priority: Priority) -> Option<()> {
         let (ledger, stack) = (LEDGERS.get(kernel), pages.stack);
+        if !mem::replace(&mut self.watched, true) {
+            self.stamp = policy::stamp(clock::now());
+            cpu::request_checkpoint(traps::TIMER);
+        }
         if pages.thaw(&mut self.supplies, priority)? {
             count_up(&ledger.thaws, 1);
             stack.record(kernel, Tag::Thaw);
-            pages.lock.set(Flag::Regretted, policy::regrets_freezing(stack));
+            pages.lock.set(Flag::Regretted, policy::regrets_freezing(stack, self.stamp));
         }
         stack.age.store(0, Relaxed);
         stack.keeper.store(arch::core_id() as u8, Relaxed);
         ledger.pages.fetch_add(pages.count() as usize, Relaxed);
         self.young.push(stack);
-        if !mem::replace(&mut self.watched, true) {
-            cpu::request_checkpoint(traps::TIMER);
-        }
         Some(())
     }
 
@@ -190,7 +194,7 @@ impl Keeper {
         }
         (self.epoch, self.hidden_pages) = (0, 0);
         let covered = mem::replace(&mut self.supplies.retired, Tables::EMPTY);
-        let (stamp, mut freezes, mut freed) = (policy::stamp(), 0, 0);
+        let (stamp, mut freezes, mut freed) = (self.stamp, 0, 0);
         while let Some(stack) = self.hidden.pop() {
             let mut pages = Pages::lock(kernel, stack);
             let count = pages.count() as usize;
@@ -225,6 +229,7 @@ impl Keeper {
 
     /// Does one step of a sweep, and says when the next is due.
     pub(super) fn sweep(&mut self, kernel: &KernelStack, now: u64) -> u64 {
+        self.stamp = policy::stamp(now);
         self.collect(kernel);
         let a_period_on = now.saturating_add(POLICY.period_nanos());
         self.next_sweep = self.next_sweep.min(a_period_on);

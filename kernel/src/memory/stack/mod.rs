@@ -72,6 +72,7 @@ impl Stack {
     }
 
     /// Claims the stack for a thread that is about to run, and thaws it if need be.
+    #[inline(always)]
     pub fn mount(&'static self, kernel: &KernelStack) {
         if !self.try_mount() {
             fault::prepare_for_mount(kernel, self);

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::residency::{Flag, Tenancy};
 use super::{KEPT_PAGES, Stack};
-use crate::arch::{self, PAGE, clock};
+use crate::arch::{self, PAGE};
 use crate::memory::frames;
 
 /// The pages that share one flush.
@@ -63,16 +63,16 @@ impl Policy {
     }
 }
 
-/// The present, as a frozen stack's `age` holds it.
+/// A time, as a frozen stack's `age` holds it.
 #[inline(always)]
-pub fn stamp() -> u8 {
-    (clock::now() >> STAMP_SHIFT) as u8
+pub fn stamp(nanos: u64) -> u8 {
+    (nanos >> STAMP_SHIFT) as u8
 }
 
 /// Whether a stack that is being thawed was frozen only a moment ago.
 #[inline(always)]
-pub fn regrets_freezing(stack: &Stack) -> bool {
-    stamp().wrapping_sub(stack.age.load(Relaxed)) <= RECENT
+pub fn regrets_freezing(stack: &Stack, now: u8) -> bool {
+    now.wrapping_sub(stack.age.load(Relaxed)) <= RECENT
 }
 
 /// What becomes of a resident stack that its keeper looks at.
