@@ -36,22 +36,33 @@ impl<W: Write> Symbolizer<W> {
         let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
         let symbols = self.symbols.get_or_init(|| Loader::new(&self.elf).ok()).as_ref()?;
 
-        // One address stands for several frames where calls were inlined, the innermost first.
-        let mut frames = Vec::new();
-        let mut found = symbols.find_frames(address).ok()?;
-        while let Ok(Some(frame)) = found.next() {
-            let name = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
-            let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
-            frames.push((name.unwrap_or_default(), place.unwrap_or_default()));
-        }
-        // Line tables name a function without its module, but the symbol table has the outermost one in full.
-        if let Some(symbol) = symbols.find_symbol(address) {
-            let place = frames.pop().unwrap_or_default().1;
-            frames.push((addr2line::demangle_auto(symbol.into(), None).into_owned(), place));
-        }
-        let show = |(name, place): &(String, String)| format!("    at {}{place}\n", without_type_arguments(name));
+        let frames = frames_at(symbols, address);
+        let show = |Frame { function, place }: &Frame| format!("    at {function}{place}\n");
         (!frames.is_empty()).then(|| frames.iter().map(show).collect())
     }
+}
+
+/// A call in a backtrace.
+pub struct Frame {
+    pub function: String,
+    /// ` (FILE:LINE)`, or nothing.
+    place: String,
+}
+
+/// The frames at an address, which are several where calls were inlined, the innermost first.
+pub fn frames_at(symbols: &Loader, address: u64) -> Vec<Frame> {
+    let (mut frames, mut found) = (Vec::new(), symbols.find_frames(address).ok());
+    while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
+        let name = frame.function.and_then(|name| Some(without_type_arguments(&name.demangle().ok()?)));
+        let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
+        frames.push(Frame { function: name.unwrap_or_default(), place: place.unwrap_or_default() });
+    }
+    // Line tables name a function without its module, but the symbol table has the outermost one in full.
+    if let Some(symbol) = symbols.find_symbol(address) {
+        let place = frames.pop().map(|outermost| outermost.place).unwrap_or_default();
+        frames.push(Frame { function: without_type_arguments(&addr2line::demangle_auto(symbol.into(), None)), place });
+    }
+    frames
 }
 
 /// Drops a function's own type arguments, which with closures among them can fill a screen.
@@ -71,7 +82,7 @@ fn without_type_arguments(name: &str) -> String {
 }
 
 /// Drops the part of a source path that is the toolchain's, the registry's or the current folder.
-fn shorten(file: &str) -> &str {
+pub fn shorten(file: &str) -> &str {
     let in_toolchain = file.split_once("/rustlib/src/rust/").map(|(_, rest)| rest);
     let in_registry = || Some(file.split_once("/registry/src/")?.1.split_once('/')?.1);
     let in_current = || Path::new(file).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();

@@ -31,6 +31,7 @@ mod process;
 mod profile;
 mod project;
 mod qemu;
+mod recording;
 mod scaffold;
 mod setup;
 mod symbols;

@@ -168,6 +168,8 @@ pub struct Machine {
     pub(crate) forwards: Vec<Forward>,
     pub(crate) tap: Option<String>,
     pub(crate) disks: Vec<PathBuf>,
+    /// The file of the flight recorder, and its length.
+    pub(crate) recorder: Option<(PathBuf, u64)>,
     pub(crate) qemu_args: Vec<OsString>,
     pub(crate) launcher: Vec<OsString>,
     pub(crate) args: Vec<String>,
@@ -188,6 +190,7 @@ impl Default for Machine {
             forwards: Vec::new(),
             tap: None,
             disks: Vec::new(),
+            recorder: None,
             qemu_args: Vec::new(),
             launcher: Vec::new(),
             args: Vec::new(),

@@ -57,6 +57,10 @@ impl Machine {
         qemu.args(["-device", &format!("isa-debug-exit,iobase={EXIT_PORT:#x},iosize=4")]);
         self.add_network(&mut qemu);
         self.add_disks(&mut qemu);
+        if let Some((file, bytes)) = &self.recorder {
+            let backend = option(&format!("memory-backend-file,id=recorder,share=on,size={bytes},mem-path="), file);
+            qemu.arg("-object").arg(backend).args(["-device", "ivshmem-plain,memdev=recorder"]);
+        }
         self.add_boot(&mut qemu, image)?;
         qemu.args(&self.qemu_args);
         Ok(qemu)

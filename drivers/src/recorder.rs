@@ -146,6 +146,13 @@ codes! {
     }
 }
 
+impl Tag {
+    /// Whether the core changes hands.
+    pub fn is_switch(self) -> bool {
+        matches!(self, Self::Found | Self::Yield | Self::Park | Self::End)
+    }
+}
+
 /// One thing that happened on a core. Its [`Tag`] says what the fields mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -188,8 +195,7 @@ impl Record {
 
     /// Of a switch: the thread that gets the core, and whether it starts.
     pub fn mounted(&self) -> Option<(u64, bool)> {
-        let is_switch = matches!(self.tag, Tag::Found | Tag::Yield | Tag::Park | Tag::End);
-        (is_switch && self.value != 0).then_some((self.value & !Self::NEW, self.value & Self::NEW != 0))
+        (self.tag.is_switch() && self.value != 0).then_some((self.value & !Self::NEW, self.value & Self::NEW != 0))
     }
 }
 

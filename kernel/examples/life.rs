@@ -1,47 +1,49 @@
-//! Follows one thread through its life: mounted, parked, frozen into a heap chunk, thawed, and finished.
+//! Follows one thread through its life, by its events: mounted, parked, frozen into a heap chunk, thawed, and finished.
 
 #![no_std]
 #![no_main]
 
 use core::hint::black_box;
 
-use hata::println;
-use hata::thread::{self, StackUse, Thread};
-use hata::time::Duration;
+use hata::diag::events::{self, Kind, What};
+use hata::time::{Duration, Instant};
+use hata::{io, print, println, settings, thread};
 
-/// Parks with `BYTES` more on the stack.
+const FREEZE_DELAY: Duration = Duration::from_millis(5);
+/// Long enough to be frozen, also for a stack that waits longer because it was thawed before.
+const NAP: Duration = Duration::from_millis(400);
+
+/// Sleeps with `BYTES` more on the stack, and finds them at the same address afterwards.
 #[inline(never)]
-fn park_with<const BYTES: usize>() {
+fn sleep_with<const BYTES: usize>() {
     let ballast = [BYTES as u8; BYTES];
-    black_box(&ballast);
-    thread::park();
-    assert!(black_box(&ballast).iter().all(|&byte| byte == BYTES as u8));
-    println!("thawed at the same address, and mounted on core {}", thread::pin().core());
-}
-
-fn watch(thread: &Thread, until: impl Fn(&StackUse) -> bool) -> StackUse {
-    loop {
-        match thread.stack_use().filter(&until) {
-            Some(stack) => return stack,
-            None => thread::sleep(Duration::from_millis(1)).unwrap(),
-        }
-    }
+    let address = black_box(&ballast);
+    thread::sleep(NAP).unwrap();
+    assert!(address.iter().all(|&byte| byte == BYTES as u8));
 }
 
 #[hata::main]
-fn main() {
+fn main() -> io::Result<()> {
+    settings::set_freeze_delay(FREEZE_DELAY);
+    let (mut subscription, start) = (events::subscribe(Kind::ALL)?, Instant::now());
     let worker = thread::spawn(|| {
-        println!("mounted on core {}", thread::pin().core());
-        park_with::<100>();
-        park_with::<1500>();
+        sleep_with::<100>();
+        sleep_with::<1500>();
     });
-    for _ in 0..2 {
-        let stack = watch(worker.thread(), |_| true);
-        println!("parked with {} live bytes, in {} bytes of pages", stack.live_bytes, stack.page_bytes);
-        let stack = watch(worker.thread(), |stack| stack.is_frozen);
-        println!("frozen into a chunk of {} bytes, with {} bytes of pages", stack.live_bytes, stack.page_bytes);
-        worker.thread().unpark();
-    }
+    let id = worker.thread().id();
     worker.join().unwrap();
-    println!("finished");
+
+    for event in subscription.read().iter().filter(|event| event.thread == Some(id)) {
+        print!("{:7.3} ms, core {}: ", (event.time - start).as_secs_f64() * 1e3, event.core);
+        match event.what {
+            What::Start { site } => println!("started, from {site}"),
+            What::Mount => println!("mounted"),
+            What::Park(reason) => println!("parked to {reason}"),
+            What::Freeze { live_bytes } => println!("frozen into a chunk of {live_bytes} bytes"),
+            What::Thaw { .. } => println!("thawed at the same address"),
+            What::End => println!("finished"),
+            other => println!("{other:?}"),
+        }
+    }
+    Ok(())
 }

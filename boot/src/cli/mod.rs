@@ -15,7 +15,7 @@ use clap::{CommandFactory, Parser};
 use self::flags::MachineFlags;
 use crate::harness::{Arguments, Plan, Suite};
 use crate::util::status;
-use crate::{Boot, Build, Project, image, scaffold};
+use crate::{Boot, Build, Project, image, recording, scaffold};
 
 /// Cargo's status when tests fail.
 const TESTS_FAILED: u8 = 101;
@@ -74,6 +74,8 @@ struct Run {
     build: Build,
     #[command(flatten)]
     machine: MachineFlags,
+    #[command(flatten)]
+    recording: recording::Wishes,
 }
 
 #[derive(clap::Args)]
@@ -175,10 +177,13 @@ impl Run {
     fn perform(self, project: &Project) -> Result<ExitCode> {
         let (package, target) = project.select(&self.build)?;
         let section = [if target.is_example() { "example" } else { "bin" }, &target.name];
-        let machine = self.machine.resolve(package, &section)?.args(self.args);
+        let mut machine = self.machine.resolve(package, &section)?.args(self.args);
         // A mistake should not have to wait for the build.
         machine.checked()?;
-        run::attached(&machine, &project.program(&self.build)?)
+        let recorder = self.recording.prepare(&mut machine)?;
+        let program = project.program(&self.build)?;
+        let status = run::attached(&machine, &program)?;
+        recorder.map_or(Ok(()), |recorder| recorder.finish(&program)).map(|()| status)
     }
 }
 

@@ -8,7 +8,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::clock::{self, NEVER};
-use super::{KernelStack, Section, apic, cpu, per_core, traps};
+use super::{KernelStack, Section, apic, per_core, traps};
 
 /// In nanoseconds. Zero while no samples are taken.
 static PERIOD: AtomicU64 = AtomicU64::new(0);
@@ -18,12 +18,17 @@ per_core! {
     static DUE: Cell<u64> = Cell::new(0);
 }
 
-/// Starts sampling this core. All cores share the period.
-pub fn start(_: &Section, period_nanos: u64) {
-    PERIOD.store(period_nanos, Relaxed);
-    apic::set_timer_vector(traps::SAMPLE_VECTOR);
-    clock::set_alarm(NEVER);
-    cpu::request_checkpoint(traps::TIMER);
+/// Sets the time between samples. Each core starts at its next call of [`follow`].
+pub fn set_period(nanos: u64) {
+    PERIOD.store(nanos, Relaxed);
+}
+
+/// Starts sampling this core, if a period is set. The caller sets its own alarm afterwards.
+pub fn follow(_: &Section) {
+    if PERIOD.load(Relaxed) != 0 {
+        apic::set_timer_vector(traps::SAMPLE_VECTOR);
+        clock::set_alarm(NEVER);
+    }
 }
 
 /// The latest time for which the alarm may be set.

@@ -5,12 +5,12 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hata_drivers::recorder::{BAR, PCI_IDS, Plan, WORD, header};
 
-use crate::arch::{self, PAGE, Section, clock, fatal, sampler};
+use crate::arch::{self, PAGE, clock, fatal, sampler};
 use crate::pci::Device;
 use crate::record::Ring;
 use crate::record::notes::{self, Topic};
-use crate::sched::{ParkReason, REFUSALS};
-use crate::{memory, settings, thread};
+use crate::sched::{self, ParkReason, REFUSALS};
+use crate::{memory, settings};
 
 /// Starts recording, if the host has asked for that. No thread exists yet, so the host learns every name.
 pub fn attach() {
@@ -31,12 +31,8 @@ fn start() -> Result<(), &'static str> {
     if plan.rings > 0 {
         trace(memory, plan).ok_or("the machine has more cores than `--smp` says")?;
     }
-    if plan.sample_nanos > 0 {
-        for core in 0..arch::core_count() {
-            let starter = thread::Builder::new().name("hata-profiler".into()).inherit_locals(false).core(core);
-            starter.spawn(move || sampler::start(&Section::enter(), plan.sample_nanos)).map_err(|_| "out of memory")?;
-        }
-    }
+    sampler::set_period(plan.sample_nanos);
+    sched::policy_changed();
     Ok(())
 }
 

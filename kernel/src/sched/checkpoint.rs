@@ -13,7 +13,7 @@ use super::{events, line, long_pin, pin, stop, timer, watch};
 use crate::arch::backtrace::Frame;
 use crate::arch::clock::{self, NEVER};
 use crate::arch::traps::{KICK, TIMER};
-use crate::arch::{Section, cpu, vector_state};
+use crate::arch::{Section, cpu, sampler, vector_state};
 use crate::memory::stack;
 
 /// What a checkpoint found.
@@ -36,6 +36,7 @@ pub fn serve(carrier: Carrier) -> Served {
     if fired & 1 << KICK != 0 {
         if carrier.shared().outdated.load(Relaxed) && carrier.shared().outdated.swap(false, Acquire) {
             local.slice_end.set(None);
+            sampler::follow(carrier.section);
             fired |= 1 << TIMER;
         }
         carrier.start_slice_if_contended();

@@ -43,10 +43,16 @@ fn pool_opens_no_more_connections_than_it_has_permits() -> Result<()> {
 #[test]
 fn life_shows_chunks_the_size_of_the_live_frames() -> Result<()> {
     let lines = lines_of("life")?;
+    let mut lines: Vec<_> = lines.iter().filter_map(|line| Some(line.split_once(": ")?.1)).collect();
+    // On a busy host the thread may be preempted.
+    while let Some(index) = lines.iter().position(|&line| line == "Yield") {
+        lines.drain(index..index + 2);
+    }
     let events: Vec<_> = lines.iter().filter_map(|line| line.split(' ').next()).collect();
-    assert_eq!(events, ["mounted", "parked", "frozen", "thawed", "parked", "frozen", "thawed", "finished"]);
+    let nap = ["parked", "frozen", "mounted", "thawed"];
+    assert_eq!(events, [&["started,", "mounted"][..], &nap, &nap, &["finished"]].concat());
     let numbers = |line: &str| line.split(' ').filter_map(|word| word.parse().ok()).collect::<Vec<usize>>();
-    let (shallow, deep) = (numbers(&lines[2]), numbers(&lines[5]));
-    assert!(matches!((&shallow[..], &deep[..]), ([100..1000, 0], [1500..2400, 0])), "{lines:?}");
+    let (shallow, deep) = (numbers(lines[3]), numbers(lines[7]));
+    assert!(matches!((&shallow[..], &deep[..]), ([100..1000], [1500..2400])), "{lines:?}");
     Ok(())
 }
