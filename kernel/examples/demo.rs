@@ -1,6 +1,7 @@
 //! Parks, sleeps and joins a million threads, and then serves HTTP on port 80 with a thread for each connection.
 //!
 //! `cargo run`, then `curl localhost:8080/`, `/sleep/1000` or `/block/0`. An argument sets the number of threads.
+//! `/live` draws the carriers at work in a browser, and `/crowd/1000000` gives them the million threads again.
 
 #![no_std]
 #![no_main]
@@ -29,12 +30,12 @@ fn main() -> io::Result<()> {
     crowd(threads.map_err(|_| io::Error::message(ErrorKind::InvalidInput, "the argument is a number of threads"))?)?;
 
     let listener = TcpListener::bind("0.0.0.0:80")?;
-    println!("listening on port 80 for /, /sleep/MS and /block/N; Ctrl-C stops");
+    println!("listening on port 80 for /, /live, /sleep/MS, /block/N and /crowd/N; Ctrl-C stops");
     http::serve(&listener, answer)
 }
 
-/// Has `wanted` threads alive at once, or as many as fit.
-fn crowd(wanted: usize) -> io::Result<()> {
+/// Has `wanted` threads alive at once, or as many as fit, and says how many slept.
+fn crowd(wanted: usize) -> io::Result<usize> {
     println!("starting {wanted} threads, which wait for each other and then sleep for {NAP:?}");
     let (start, free, before) = (Instant::now(), diag::memory().free_bytes, diag::carriers());
     let latches = Arc::new((Latch::new(wanted), Latch::new(1)));
@@ -67,7 +68,7 @@ fn crowd(wanted: usize) -> io::Result<()> {
     for (carrier, mounts) in mounts.iter().enumerate() {
         println!("carrier {carrier}: {:.1}% of the mounts", 100.0 * *mounts as f64 / total as f64);
     }
-    Ok(())
+    Ok(joined)
 }
 
 fn answer(request: &Request) -> Response {
@@ -82,8 +83,13 @@ fn answer(request: &Request) -> Response {
             Err(_) => Response::text(503, "interrupted\n"),
         },
         ("/block", Ok(block)) => read_block(block),
-        ("/sleep" | "/block", Err(_)) => Response::text(400, format!("{route}/ is followed by a number\n")),
-        _ => Response::text(404, "try /, /sleep/MS or /block/N\n"),
+        ("/crowd", Ok(threads)) => match crowd(THREADS.min(threads as usize)) {
+            Ok(joined) => Response::text(200, format!("{joined} threads slept and joined\n")),
+            Err(error) => Response::text(503, format!("{error}\n")),
+        },
+        ("/sleep" | "/block" | "/crowd", Err(_)) => Response::text(400, format!("{route}/ is followed by a number\n")),
+        _ => diag::respond(request)
+            .unwrap_or_else(|| Response::text(404, "try /, /live, /sleep/MS, /block/N or /crowd/N\n")),
     }
 }
 

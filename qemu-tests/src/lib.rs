@@ -12,6 +12,7 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
@@ -64,6 +65,18 @@ fn build_example(name: &str, release: bool) -> Result<Program> {
 /// A command for the host program `name`, whose package is installed first if it is missing.
 pub fn tool(name: &'static str, package: &'static str) -> Result<Command> {
     Ok(Command::new(Tool { name, apt: package, dnf: package, brew: package }.program()?))
+}
+
+/// As [`tool`], for a program too big to install for a check or two. Where it is missing, only CI installs it. Anywhere
+/// else this says that the test skips its checks, and returns `None`.
+pub fn optional_tool(name: &'static str, package: &'static str) -> Result<Option<Command>> {
+    if std::env::var_os("CI").is_some() || which::which(name).is_ok() {
+        return tool(name, package).map(Some);
+    }
+    // Unlike `eprintln!`, this shows while libtest captures output.
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: {name} is not installed")?;
+    Ok(None)
 }
 
 /// `cargo hata`, freshly built, to be run in the checkout with no input.

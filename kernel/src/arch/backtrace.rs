@@ -81,13 +81,13 @@ impl Backtrace {
         self.0.is_full()
     }
 
-    /// Shows at most `count` frames, after the innermost `skipped`.
-    pub fn part(self, skipped: usize, count: usize) -> impl fmt::Display {
-        fmt::from_fn(move |f| self.show(f, skipped, count))
+    /// Shows at most `count` frames.
+    pub fn innermost(&self, count: usize) -> impl fmt::Display {
+        fmt::from_fn(move |f| self.show(f, count))
     }
 
-    fn show(&self, f: &mut fmt::Formatter, skipped: usize, count: usize) -> fmt::Result {
-        let mut frames = self.0.iter().skip(skipped);
+    fn show(&self, f: &mut fmt::Formatter, count: usize) -> fmt::Result {
+        let mut frames = self.0.iter();
         for &address in frames.by_ref().take(count) {
             write!(f, "\n    at {address:#018x}")?;
             symbols::find(address).map_or(Ok(()), |(name, _)| write!(f, " {name}"))?;
@@ -110,6 +110,6 @@ impl Backtrace {
 
 impl fmt::Display for Backtrace {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.show(f, 0, MAX_FRAMES)
+        self.show(f, MAX_FRAMES)
     }
 }

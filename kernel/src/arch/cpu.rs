@@ -146,11 +146,6 @@ pub fn is_mounted(thread: usize) -> bool {
     threads().any(|mounted| mounted == thread)
 }
 
-/// The number of cores that have a thread.
-pub fn mounted_count() -> usize {
-    CORES.iter().filter(|core| core.thread.load(Relaxed) != 0).count()
-}
-
 /// Records the mounted thread.
 ///
 /// # Safety

@@ -13,6 +13,7 @@ mod metrics;
 mod prometheus;
 #[allow(unsafe_code)]
 pub(crate) mod recorder;
+mod web;
 
 mod console;
 mod deadlock;
@@ -27,6 +28,7 @@ pub use dump::{Format, dump};
 pub(crate) use logger::level as log_level;
 
 pub use metrics::{Metrics, metrics};
+pub use web::{respond, serve};
 
 use crate::arch::PAGE;
 pub use crate::memory::stack::Statistics as StackStats;

@@ -10,7 +10,6 @@ use super::block::Block;
 use super::carrier::{CELLS, Carrier, POLICY};
 use super::switch::{self, Leave};
 use super::{events, line, long_pin, pin, stop, timer, watch};
-use crate::arch::backtrace::Frame;
 use crate::arch::clock::{self, NEVER};
 use crate::arch::traps::{KICK, TIMER};
 use crate::arch::{Section, cpu, sampler, vector_state};
@@ -85,7 +84,7 @@ extern "C" fn hata_checkpoint() {
     let served = serve(carrier);
     stop::if_overdrawn(&section, thread);
     if served.pin_is_long {
-        long_pin::report(carrier, thread, Frame::here());
+        long_pin::report(carrier, thread);
     }
     if served.slice_is_over {
         thread.hog.store(true, Relaxed);

@@ -5,7 +5,6 @@
 
 use alloc::vec::Vec;
 use core::cell::Cell;
-use core::fmt::Write;
 use core::panic::Location;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -15,7 +14,8 @@ use super::handle::Thread;
 use super::{pin, stop};
 use crate::arch::backtrace::Frame;
 use crate::arch::clock::{self, NEVER};
-use crate::arch::{Section, SpinLock, cpu, per_core, serial};
+use crate::arch::{Section, SpinLock, cpu, per_core};
+use crate::eprintln;
 use crate::record::{self, Record, Tag};
 
 /// JFR's threshold for `jdk.VirtualThreadPinned`.
@@ -23,8 +23,6 @@ const THRESHOLD_MILLIS: u64 = 20;
 const PERIOD_NANOS: u64 = 2_000_000;
 /// The most that counts of the time between two looks. The rest went to a host that had stopped this core.
 const LONGEST_STEP_NANOS: u64 = 2 * PERIOD_NANOS;
-/// The frames of the checkpoint and of what called it, which lie above the pinned code.
-const CHECKPOINT_FRAMES: usize = 2;
 
 /// The frames of a short report.
 pub const SHORT: usize = 3;
@@ -74,19 +72,21 @@ pub fn look(section: &Section, now: u64) -> (bool, u64) {
     (false, now + PERIOD_NANOS)
 }
 
-/// Counts and records a long pin, and prints the first from each site. `checkpoint` is the frame of that function.
+/// Counts and records a long pin, and prints the first from each site. A checkpoint calls it.
 #[cold]
 #[inline(never)]
-pub fn report(carrier: Carrier, thread: &Block, checkpoint: Frame) {
+pub fn report(carrier: Carrier, thread: &Block) {
     let Some(site) = pin::site(carrier.section) else { return };
     carrier.shared().long_pins.add(1);
     record::rare(carrier.section, Record { thread: thread.id, site: record::site(site), ..Record::new(Tag::Pinned) });
     let frames = FRAMES.load(Relaxed);
     if frames > 0 && is_new(site) {
-        let (thread, stack) = (Thread::of(thread), stop::backtrace(checkpoint).part(CHECKPOINT_FRAMES, frames));
-        let mut text = heapless::String::<{ stop::REPORT_BYTES }>::new();
-        let _ = writeln!(text, "thread {thread} has been pinned for over {THRESHOLD_MILLIS} ms, from {site}{stack}");
-        serial::write(text.as_bytes());
+        let (thread, mut calls) = (Thread::of(thread), stop::backtrace(Frame::here()));
+        calls.trim_checkpoint();
+        eprintln!(
+            "thread {thread} has been pinned for over {THRESHOLD_MILLIS} ms, from {site}{}",
+            calls.innermost(frames)
+        );
     }
 }
 

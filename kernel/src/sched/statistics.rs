@@ -8,6 +8,9 @@ use super::carrier::{CELLS, Counter, SHARED, Shared};
 use super::wait::ParkReason;
 use crate::arch::{Section, cpu, halt};
 
+/// A census lets interrupts be served, and other threads run, after so many slabs of blocks.
+const SLABS_PER_SECTION: usize = 32;
+
 /// Roughly how many threads have been spawned and have yet to run.
 pub fn unstarted() -> usize {
     let sum = |count: fn(&Shared) -> &Counter| SHARED.iter().map(|carrier| count(carrier).get()).sum::<usize>();
@@ -76,24 +79,32 @@ impl Census {
     pub fn parked_for(&self, reason: ParkReason) -> usize {
         self.by_reason[reason as usize]
     }
+
+    /// The block may be free. A mounted thread counts as queued, to begin with.
+    #[inline(always)]
+    fn count(&mut self, block: &Block) {
+        let state = block.state.get();
+        if state.is_parked() {
+            self.by_reason[ParkReason::from_byte(block.reason.load(Relaxed)) as usize] += 1;
+        } else if state.references() > 0 && !state.is_done() && block.launched.load(Relaxed) {
+            self.queued += 1;
+        }
+    }
 }
 
 /// Looks at every thread, since keeping these counts would slow each park.
 pub fn census() -> Census {
-    Section::enter().on_kernel_stack(|kernel| {
-        let mut census = Census::default();
-        Block::visit_all(kernel, |block| {
-            let state = block.state.get();
-            if state.is_parked() {
-                census.by_reason[super::ParkReason::from_byte(block.reason.load(Relaxed)) as usize] += 1;
-            } else if state.references() > 0 && !state.is_done() && block.launched.load(Relaxed) {
-                census.queued += 1;
-            }
+    let (mut census, mut from) = (Census::default(), Some(0));
+    while from.is_some() {
+        (census, from) = Section::enter().on_kernel_stack(move |kernel| {
+            let visit = |from, _| Block::visit_slab(kernel, from, |block| census.count(block));
+            let next = from.and_then(|from| (0..SLABS_PER_SECTION).try_fold(from, visit));
+            (census, next)
         });
-        census.parked = census.by_reason.iter().sum();
-        census.live = census.parked + census.queued;
-        census.mounted = cpu::mounted_count().min(census.queued);
-        census.queued -= census.mounted;
-        census
-    })
+    }
+    census.parked = census.by_reason.iter().sum();
+    census.live = census.parked + census.queued;
+    census.mounted = cpu::threads().filter(|&thread| thread != 0).count().min(census.queued);
+    census.queued -= census.mounted;
+    census
 }

@@ -23,7 +23,7 @@ use crate::arch::{self, KernelStack, PAGE, Section, SpinGuard, SpinLock, cpu, fa
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
 /// Holds a name and a full backtrace.
-pub const REPORT_BYTES: usize = 3072;
+const REPORT_BYTES: usize = 3072;
 
 per_core! {
     /// Why and where the thread that has just left this core was stopped.

@@ -11,7 +11,7 @@ use qemu_tests::*;
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Runs the example `probe`, and returns the exit status, standard output and standard error.
-fn probe(flags: &[&str], args: &[&str]) -> Result<(i32, String, String)> {
+pub fn probe(flags: &[&str], args: &[&str]) -> Result<(i32, String, String)> {
     outcome(run_probe()?.args(flags).arg("--").args(args))
 }
 

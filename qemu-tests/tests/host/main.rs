@@ -10,6 +10,7 @@ mod documentation;
 mod harness;
 mod kernel;
 mod machines;
+mod monitoring;
 mod own_crate;
 mod setup;
 mod stress;

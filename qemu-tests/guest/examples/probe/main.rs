@@ -9,6 +9,7 @@ mod kernel;
 mod machine;
 #[cfg(test)]
 mod verdicts;
+mod watched;
 
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -36,6 +37,10 @@ fn main() -> Result<(), &'static str> {
         "cores" => machine::use_every_core(),
         "clock" => machine::report_the_time(),
         "ram" => machine::echo_through_high_ram().unwrap(),
+        "work" => watched::work(&args[2]),
+        "pins" => watched::pin_too_long(),
+        "switch-and-crash" => watched::switch_and_crash(),
+        "serve" => watched::serve(&args[2]),
         other => panic!("there is no probe called {other}"),
     }
     Ok(())

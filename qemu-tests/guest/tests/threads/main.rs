@@ -7,6 +7,7 @@ extern crate alloc;
 
 mod builder;
 mod channels;
+mod events;
 mod executor;
 mod heap;
 mod locals;

@@ -94,6 +94,6 @@ fn wrk(url: &str, connections: usize) -> Result<()> {
     Ok(())
 }
 
-fn curl(args: &[&str]) -> Result<String> {
+pub fn curl(args: &[&str]) -> Result<String> {
     output_of(tool("curl", "curl")?.args(["--silent", "--show-error", "--noproxy", "*", "--max-time", "60"]).args(args))
 }
