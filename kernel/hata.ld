@@ -16,6 +16,7 @@ PHDRS {
     data PT_LOAD FLAGS(6);
     symbols PT_LOAD FLAGS(4);
     note PT_NOTE FLAGS(4);
+    tls PT_TLS FLAGS(4); /* std */
 }
 
 SECTIONS {
@@ -33,9 +34,14 @@ SECTIONS {
     .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) *(.got .got.*) }
     linkme_TESTS : { KEEP(*(linkme_TESTS)) }
     linkm2_TESTS : { KEEP(*(linkm2_TESTS)) }
+    .init_array : { /* std */
+        __init_array_start = .; KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array)) __init_array_end = .; /* std */
+    } /* std */
     .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
     .eh_frame_hdr : { __GNU_EH_FRAME_HDR = .; KEEP(*(.eh_frame_hdr)) }
     .eh_frame : { KEEP(*(.eh_frame)) }
+    .tdata : ALIGN(16) { __tls_image = .; *(.tdata .tdata.*) } :rodata :tls /* std */
+    .tbss : { *(.tbss .tbss.*) } :rodata :tls /* std */
 
     . = ALIGN(4K);
     __data_start = .;
@@ -57,3 +63,10 @@ SECTIONS {
     /* An empty table, which the runner replaces: so it comes last. See `arch/symbols.rs`. */
     .hata_symbols : AT(ADDR(.hata_symbols) - IMAGE_OFFSET) { __symbols = .; LONG(8) LONG(0) } :symbols
 }
+
+/* What `rt/tls.rs` lays out. The header is as long as the variables' alignment, to keep them aligned. */ /* std */
+__tls_header = MAX(ALIGNOF(.tdata), ALIGNOF(.tbss)); /* std */
+__tls_image_size = SIZEOF(.tdata); /* std */
+__tls_size = ABSOLUTE(ALIGN(ABSOLUTE(ADDR(.tbss)) + SIZEOF(.tbss), __tls_header) - ABSOLUTE(ADDR(.tdata))); /* std */
+__tls_reserved = __tls_header + __tls_size; /* std */
+ASSERT(__tls_header <= 4K, "a thread-local is aligned to more than a page") /* std */

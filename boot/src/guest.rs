@@ -17,7 +17,7 @@ impl Machine {
     /// Starts QEMU on `program`.
     pub fn boot(&self, program: &Program) -> Result<Guest> {
         let (sender, lines) = mpsc::channel();
-        let qemu = Qemu::start(self, program, LineSender { sender, line: Vec::new() })?;
+        let qemu = Qemu::start(self, program, LineSender { sender, line: Vec::new() }, None)?;
         Ok(Guest { qemu, lines, output: String::new(), timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT) })
     }
 }

@@ -25,6 +25,7 @@ mod elf;
 mod folder;
 mod guest;
 pub mod harness;
+mod hosted;
 mod image;
 mod machine;
 mod process;

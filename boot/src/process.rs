@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::backtrace::Symbolizer;
+use crate::hosted::streams::Splitter;
 use crate::util::{shell_line, status};
 use crate::{Forward, Machine, Program, backlog, folder, image};
 
@@ -74,8 +75,14 @@ pub(crate) struct Qemu {
 }
 
 impl Qemu {
-    /// Boots `program`, and copies its console to `console`, which is dropped at the end.
-    pub fn start(machine: &Machine, program: &Program, console: impl Write + Send + 'static) -> Result<Self> {
+    /// Boots `program`, and copies its console to `console`, which is dropped at the end. A splitter takes its
+    /// part first.
+    pub fn start(
+        machine: &Machine,
+        program: &Program,
+        console: impl Write + Send + 'static,
+        splitter: Option<Splitter>,
+    ) -> Result<Self> {
         let scratch = TempDir::with_prefix("hata-").context("cannot create a temporary folder")?;
         let watchdog = Watchdog::start(scratch.path())?;
         let image = scratch.path().join("image");
@@ -102,7 +109,7 @@ impl Qemu {
         let (ended, console_ended) = mpsc::channel();
         let listener = (!machine.forwards.is_empty()).then(|| child.id());
         let elf = program.elf.clone();
-        thread::spawn(move || ended.send(copy_console(output, listener, elf, console)));
+        thread::spawn(move || ended.send(copy_console(output, listener, elf, console, splitter)));
         Ok(Self { child, input: input.into(), console_ended, forwards: machine.forwards, _watchdog: watchdog, scratch })
     }
 
@@ -149,7 +156,13 @@ impl Drop for Qemu {
     }
 }
 
-fn copy_console(mut from: ChildStdout, mut listener: Option<u32>, elf: PathBuf, to: impl Write) -> io::Result<()> {
+fn copy_console(
+    mut from: ChildStdout,
+    mut listener: Option<u32>,
+    elf: PathBuf,
+    to: impl Write,
+    mut splitter: Option<Splitter>,
+) -> io::Result<()> {
     let mut to = Symbolizer::new(elf, to);
     let mut buffer = [0; 4096];
     loop {
@@ -160,7 +173,10 @@ fn copy_console(mut from: ChildStdout, mut listener: Option<u32>, elf: PathBuf, 
         };
         // The first output proves that QEMU has opened its ports.
         listener.take().and_then(backlog::widen);
-        to.write_all(&buffer[..length])?;
+        match &mut splitter {
+            Some(splitter) => splitter.split(&buffer[..length], &mut to)?,
+            None => to.write_all(&buffer[..length])?,
+        }
         to.flush()?;
     }
 }

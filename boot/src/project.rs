@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, Package, PackageId, Target};
+use cargo_metadata::{
+    Artifact, Dependency, DependencyKind, Message, Metadata, MetadataCommand, Package, PackageId, Target,
+};
 
+use crate::hosted::Sysroot;
 use crate::profile::UserProfiles;
 use crate::{setup, util};
 
@@ -35,6 +38,9 @@ pub struct Build {
     /// Optimise the program and the kernel together
     #[arg(short, long)]
     pub release: bool,
+    /// Build an ordinary `std` program, and link the kernel in
+    #[arg(long)]
+    pub std: bool,
     /// Features to turn on, separated by commas
     #[arg(short = 'F', long, value_name = "FEATURES")]
     pub features: Vec<String>,
@@ -63,6 +69,8 @@ pub struct Program {
     pub elf: PathBuf,
     /// What it was built from.
     pub kind: Kind,
+    /// Whether it is an ordinary `std` program.
+    pub std: bool,
     pub(crate) package: PackageId,
 }
 
@@ -90,19 +98,21 @@ impl Project {
     pub fn program(&self, build: &Build) -> Result<Program> {
         let (package, target) = self.select(build)?;
         let kind = if target.is_example() { "--example" } else { "--bin" };
-        let mut cargo = self.cargo("build")?;
+        let std = build.std || says_std(package);
+        let mut cargo = self.cargo("build", &[package], std)?;
         cargo.args(["--package", &package.name, kind, &target.name]);
-        compile(cargo, build)?.pop().context("Cargo built no program")
+        compile(cargo, build, std)?.pop().context("Cargo built no program")
     }
 
     /// Builds the tests of the selected packages: all of them, unless `build` names a target.
     pub fn tests(&self, build: &Build) -> Result<Vec<Program>> {
-        let mut cargo = self.cargo("test")?;
-        cargo.arg("--no-run");
-        let mut packages = self.packages(build.package.as_deref())?;
+        let mut packages = self.packages(build.package.as_deref(), build.std)?;
         if packages.len() > 1 && build.example.is_none() {
             packages.retain(|package| package.name != KERNEL);
         }
+        let std = build.std || packages.iter().all(|package| says_std(package));
+        let mut cargo = self.cargo("test", &packages, std)?;
+        cargo.arg("--no-run");
         for package in packages {
             cargo.args(["--package", &package.name]);
         }
@@ -112,7 +122,7 @@ impl Project {
             (_, Some(name)) => cargo.args(["--example", name]),
             _ => cargo.args((!named).then_some("--tests")),
         };
-        let mut tests = compile(cargo, build)?;
+        let mut tests = compile(cargo, build, std)?;
         tests.retain(|program| program.kind == Kind::Test);
         tests.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tests)
@@ -125,27 +135,52 @@ impl Project {
         self.metadata.target_directory.join("hata").into()
     }
 
-    /// `cargo SUBCOMMAND`, set up for the guest.
-    pub(crate) fn cargo(&self, subcommand: &str) -> Result<Command> {
+    /// `cargo SUBCOMMAND`, set up to build `packages` for the guest.
+    pub(crate) fn cargo(&self, subcommand: &str, packages: &[&Package], std: bool) -> Result<Command> {
+        let mut cargo = util::cargo();
+        cargo.arg(subcommand).current_dir(&self.dir);
+        let names = self.metadata.packages.iter().map(|package| package.name.as_str());
+        let own: Vec<_> = names.filter(|name| !KERNEL_PACKAGES.contains(name)).collect();
+        let settings = UserProfiles::read(self.metadata.workspace_root.as_ref(), &self.dir).defaults(&own);
+        cargo.args(settings.iter().flat_map(|setting| ["--config", setting]));
+        if std {
+            self.with_std(&mut cargo, packages, !matches!(subcommand, "check" | "clippy"))?;
+        } else {
+            self.without_std(&mut cargo)?;
+        }
+        Ok(cargo)
+    }
+
+    fn without_std(&self, cargo: &mut Command) -> Result<()> {
         setup::rust_sources(&self.dir)?;
         let target = self.target_dir().join(TARGET_FILE);
         util::write_if_changed(&target, TARGET_SPEC)?;
-
-        let mut cargo = util::cargo();
-        cargo.arg(subcommand).current_dir(&self.dir).env("RUSTC_BOOTSTRAP", "1");
+        cargo.env("RUSTC_BOOTSTRAP", "1");
         cargo.args(["-Zbuild-std=core,alloc,compiler_builtins", "-Zbuild-std-features=compiler-builtins-mem"]);
         cargo.args(["-Zjson-target-spec", "-Zprofile-rustflags", "--target"]).arg(target);
         cargo.arg("--target-dir").arg(self.target_dir());
-
-        let names = self.metadata.packages.iter().map(|package| package.name.as_str());
-        let own: Vec<_> = names.filter(|name| !KERNEL_PACKAGES.contains(name)).collect();
-        let mut settings = UserProfiles::read(self.metadata.workspace_root.as_ref(), &self.dir).defaults(&own);
-        for Package { name, .. } in self.metadata.packages.iter().filter(|package| is_guest(package)) {
-            let flags = |profile| format!("profile.{profile}.package.{name}.rustflags={TEST_FLAGS}");
-            settings.extend(["dev", "release"].map(flags));
+        for Package { name, .. } in self.metadata.packages.iter().filter(|package| is_native(package)) {
+            for profile in ["dev", "release"] {
+                cargo.arg("--config").arg(format!("profile.{profile}.package.{name}.rustflags={TEST_FLAGS}"));
+            }
         }
-        cargo.args(settings.iter().flat_map(|setting| ["--config", setting]));
-        Ok(cargo)
+        Ok(())
+    }
+
+    fn with_std(&self, cargo: &mut Command, packages: &[&Package], links: bool) -> Result<()> {
+        let sysroot = Sysroot::get(&self.dir)?;
+        sysroot.configure(cargo);
+        cargo.arg("--target-dir").arg(self.target_dir().join(sysroot.name()));
+        let kernels = |package: &Package| package.dependencies.iter().filter(|on| on.name == KERNEL).cloned().collect();
+        let kernels: Vec<Vec<_>> = packages.iter().map(|package| kernels(package)).collect();
+        let names = kernels.iter().flatten().map(|kernel| kernel.rename.as_deref().unwrap_or(KERNEL));
+        let own = packages.iter().any(|package| package.name == KERNEL).then_some(KERNEL);
+        cargo.args(names.chain(own).map(|name| format!("--features={name}/std")));
+        let brings_one = |kernels: &Vec<Dependency>| kernels.iter().any(|on| on.kind == DependencyKind::Normal);
+        if links && !kernels.iter().all(brings_one) {
+            sysroot.supply_kernel(cargo)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn package_of(&self, program: &Program) -> &Package {
@@ -153,19 +188,28 @@ impl Project {
     }
 
     /// The guest package called `name`; else the one that the folder is in; else all of them.
-    pub(crate) fn packages(&self, name: Option<&str>) -> Result<Vec<&Package>> {
-        let mut guests: Vec<_> = self.metadata.packages.iter().filter(|package| is_guest(package)).collect();
+    ///
+    /// With `std` any package can be a guest. Without it, those that say `std = true` count only where no other does.
+    pub(crate) fn packages(&self, name: Option<&str>, std: bool) -> Result<Vec<&Package>> {
+        const HINT: &str = "`--std` runs an ordinary program";
+        let is_guest = |package: &&Package| std || says_std(package) || is_native(package);
+        let mut guests: Vec<_> = self.metadata.packages.iter().filter(is_guest).collect();
         if let Some(name) = name {
             guests.retain(|package| package.name == name);
-            ensure!(!guests.is_empty(), "no package named `{name}` here depends on hata");
+            ensure!(!guests.is_empty() || !std, "there is no package named `{name}` here");
+            ensure!(!guests.is_empty(), "no package named `{name}` here depends on hata; {HINT}");
         }
-        ensure!(!guests.is_empty(), "no package here depends on hata; `cargo hata new NAME` makes one");
+        ensure!(!guests.is_empty(), "no package here depends on hata; `cargo hata new NAME` makes one, and {HINT}");
         let in_dir = |dir| guests.iter().find(|package| package.manifest_path.as_std_path().parent() == Some(dir));
-        Ok(self.dir.ancestors().find_map(in_dir).map_or_else(|| guests.clone(), |&package| vec![package]))
+        if let Some(&package) = self.dir.ancestors().find_map(in_dir) {
+            return Ok(vec![package]);
+        }
+        let preferred = |package: &&Package| says_std(package) == std;
+        Ok(if guests.iter().any(preferred) { guests.into_iter().filter(preferred).collect() } else { guests })
     }
 
     pub(crate) fn select(&self, build: &Build) -> Result<(&Package, &Target)> {
-        let packages = self.packages(build.package.as_deref())?;
+        let packages = self.packages(build.package.as_deref(), build.std)?;
         let all = packages.iter().flat_map(|&package| package.targets.iter().map(move |target| (package, target)));
         let all: Vec<_> = all.filter(|(_, target)| target.is_bin() || target.is_example()).collect();
         let wanted = |&&(package, target): &&(&Package, &Target)| match (&build.example, &build.bin) {
@@ -187,11 +231,17 @@ impl Project {
     }
 }
 
-fn is_guest(package: &Package) -> bool {
-    package.name == KERNEL || package.dependencies.iter().any(|dependency| dependency.name == KERNEL)
+/// Whether its `[package.metadata.hata]` has `std = true`.
+pub(crate) fn says_std(package: &Package) -> bool {
+    package.metadata["hata"]["std"] == true
 }
 
-fn compile(mut cargo: Command, build: &Build) -> Result<Vec<Program>> {
+/// Whether it is written for the kernel, without `std`.
+fn is_native(package: &Package) -> bool {
+    !says_std(package) && (package.name == KERNEL || package.dependencies.iter().any(|on| on.name == KERNEL))
+}
+
+fn compile(mut cargo: Command, build: &Build, std: bool) -> Result<Vec<Program>> {
     cargo.args(build.release.then_some("--release"));
     cargo.args(build.features.iter().flat_map(|features| ["--features", features])).args(&build.cargo_args);
     cargo.arg("--message-format=json-render-diagnostics").stdin(Stdio::null()).stdout(Stdio::piped());
@@ -201,7 +251,7 @@ fn compile(mut cargo: Command, build: &Build) -> Result<Vec<Program>> {
         Message::CompilerArtifact(Artifact { executable: Some(elf), target, profile, package_id, .. }) => {
             let kind = if target.is_example() { Kind::Example } else { Kind::Bin };
             let kind = if profile.test { Kind::Test } else { kind };
-            Some(Program { name: target.name, elf: elf.into(), kind, package: package_id })
+            Some(Program { name: target.name, elf: elf.into(), kind, std, package: package_id })
         }
         _ => None,
     });

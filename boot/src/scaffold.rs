@@ -39,7 +39,7 @@ pub fn create(path: &Path, kernel: Option<&str>) -> Result<()> {
 }
 
 /// The dependency on the kernel that matches this command.
-fn origin() -> Result<String> {
+pub fn origin() -> Result<String> {
     let installed_from = install_record().unwrap_or_default();
     if let Some(source) = installed_from.strip_prefix("git+") {
         let (url, commit) = source.rsplit_once('#').context("Cargo recorded no commit for cargo-hata")?;

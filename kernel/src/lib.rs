@@ -23,6 +23,8 @@
 #![no_std]
 #![cfg_attr(target_os = "none", feature(alloc_error_handler, panic_can_unwind, rust_preserve_none_cc))]
 // On the host the crate is only checked and documented, without the start-up path that uses much of it.
+#![cfg_attr(hata, feature(c_variadic, thread_local))]
+// Under `std` the kernel's own panic machinery lies idle.
 #![cfg_attr(not(target_os = "none"), allow(dead_code, unused_imports))]
 #![deny(unsafe_code)]
 
@@ -68,12 +70,18 @@ pub mod pci;
 
 pub mod diag;
 pub mod http;
+#[cfg(all(hata, feature = "std"))]
+#[allow(unsafe_code)]
+mod posix;
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod test;
 
 #[allow(unsafe_code)]
 mod rt;
+
+#[cfg(all(hata, not(feature = "std")))]
+compile_error!("a `std` program whose dependencies use hata must also depend on hata itself");
 
 pub use hata_macros::{main, test};
 pub use log;

@@ -77,7 +77,7 @@ impl<T: Termination, E: Debug> Termination for Result<T, E> {
 static STATUS: Monitor<Option<ExitCode>> = Monitor::new(None);
 static HOOKS: SpinLock<Vec<fn()>> = SpinLock::new(Vec::new());
 
-fn request_exit(code: ExitCode) {
+pub(crate) fn request_exit(code: ExitCode) {
     let mut status = STATUS.lock();
     status.get_or_insert(code);
     status.wake_one(0);
@@ -98,7 +98,10 @@ pub(crate) fn at_exit(hook: fn()) {
 pub(crate) fn start(main: fn() -> ExitCode) {
     // No thread is running yet, so there is none to inherit from.
     let spawn = |name: &str| thread::Builder::new().name(name.into()).inherit_locals(false);
-    let started = spawn("main").spawn(main).and_then(|main| {
+    let main_thread = spawn("main");
+    #[cfg(hata)]
+    let main_thread = main_thread.stack_size(crate::posix::main_stack_bytes());
+    let started = main_thread.spawn(main).and_then(|main| {
         spawn("hata-main-watcher").spawn(|| request_exit(main.join().unwrap_or(PANICKED)))?;
         spawn("hata-exit").spawn(shut_down)
     });

@@ -48,6 +48,9 @@ pub struct MachineFlags {
     /// Stop a run, or fail a test, that takes longer [default: none to run, 60 to test]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
+    /// An environment variable for a `std` program; without a value, the one that it has here; may be repeated
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
     /// One more argument for QEMU; may be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     qemu_arg: Vec<OsString>,
@@ -82,7 +85,7 @@ impl MachineFlags {
     fn from_table(table: &Value, dir: &Path) -> Result<Self> {
         let mut words = vec![String::new()];
         let entries = table.as_object().into_iter().flatten();
-        for (key, value) in entries.filter(|(key, _)| !SECTIONS.contains(&key.as_str())) {
+        for (key, value) in entries.filter(|(key, _)| *key != "std" && !SECTIONS.contains(&key.as_str())) {
             let flag = key.replace('_', "-");
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 match value {
@@ -108,6 +111,11 @@ impl MachineFlags {
         machine.timeout = self.timeout.or(machine.timeout);
         machine.verbose |= self.verbose;
         machine.qemu_args.extend_from_slice(&self.qemu_arg);
+        for variable in &self.env {
+            let inherited = || Some(format!("{variable}={}", std::env::var(variable).ok()?));
+            let pair = if variable.contains('=') { Some(variable.clone()) } else { inherited() };
+            machine.args.extend(pair.map(|pair| format!("hata.env={pair}")));
+        }
         if !self.disk.is_empty() {
             machine.disks.clone_from(&self.disk);
         }

@@ -15,7 +15,7 @@ use clap::{CommandFactory, Parser};
 use self::flags::MachineFlags;
 use crate::harness::{Arguments, Plan, Suite};
 use crate::util::status;
-use crate::{Boot, Build, Project, image, recording, scaffold};
+use crate::{Boot, Build, Project, image, project, recording, scaffold};
 
 /// Cargo's status when tests fail.
 const TESTS_FAILED: u8 = 101;
@@ -26,6 +26,7 @@ Examples:
   cargo hata new shop && cd shop
   cargo hata run --release --smp 4 --mem 2G --forward 8080:80
   cargo hata run --disk data.img -- an-argument hata.time_slice=5ms
+  cargo hata run --std --env RUST_LOG=info
   cargo hata test checkout -- --nocapture
   cargo hata image --release --out dist -- an-argument
   cargo hata clippy --all-targets -- -D warnings
@@ -47,7 +48,7 @@ enum Action {
     /// Build a program and boot it in QEMU
     #[command(after_help = EXAMPLES)]
     Run(Run),
-    /// Run the #[hata::test] functions in QEMU
+    /// Run the #[hata::test] functions, or with --std the #[test] functions, in QEMU
     #[command(after_help = EXAMPLES)]
     Test(Test),
     /// Build a program, and print the path of its ELF file
@@ -191,9 +192,9 @@ impl Test {
     fn perform(mut self, project: &Project) -> Result<ExitCode> {
         let (settings, options): (Vec<_>, Vec<_>) = self.args.into_iter().partition(|arg| arg.starts_with("hata."));
         let words = ["cargo hata test --".to_owned()].into_iter().chain(self.filter).chain(options);
-        let mut arguments = Arguments::try_parse_from(words)?;
-        arguments.list |= self.list;
-        arguments.nocapture |= self.nocapture;
+        let mut words: Vec<_> = words.collect();
+        words.extend(self.list.then(|| "--list".to_owned()));
+        words.extend(self.nocapture.then(|| "--nocapture".to_owned()));
         self.build.cargo_args.extend(self.lib.then(|| "--lib".to_owned()));
         self.build.cargo_args.extend(self.test.iter().map(|name| format!("--test={name}")));
 
@@ -201,8 +202,13 @@ impl Test {
         for program in project.tests(&self.build)? {
             let machine = self.machine.resolve(project.package_of(&program), &[flags::TEST_SECTION])?;
             let machine = machine.args(&self.guest_arg).args(&settings);
+            if program.std {
+                // It has libtest inside.
+                failed |= run::attached(&machine.args(&words[1..]), &program)? != ExitCode::SUCCESS;
+                continue;
+            }
             run::announce(&machine.checked()?, &format!("the tests of {}", program.name))?;
-            let mut plan = Plan::new(arguments.clone());
+            let mut plan = Plan::new(Arguments::try_parse_from(&words)?);
             plan.add(&Suite::load(program)?, &machine, "", |_| true);
             failed |= plan.run().has_failed();
         }
@@ -231,10 +237,14 @@ impl Image {
 
 fn lint(subcommand: &str, args: &[OsString]) -> Result<ExitCode> {
     let project = Project::open(".")?;
-    let mut cargo = project.cargo(subcommand)?;
+    let (std, args): (Vec<_>, Vec<_>) = args.iter().partition(|&arg| arg == "--std");
+    let named = args.windows(2).filter(|pair| pair[0] == "-p" || pair[0] == "--package").map(|pair| pair[1].to_str());
+    let packages = project.packages(named.flatten().next().filter(|_| !std.is_empty()), !std.is_empty())?;
+    let std = !std.is_empty() || packages.iter().all(|package| project::says_std(package));
+    let mut cargo = project.cargo(subcommand, &packages, std)?;
     let selects = |arg: &str| ["-p", "--package", "--workspace"].iter().any(|flag| arg.starts_with(flag));
     if !args.iter().any(|arg| selects(&arg.to_string_lossy())) {
-        cargo.args(project.packages(None)?.iter().flat_map(|package| ["--package", &package.name]));
+        cargo.args(packages.iter().flat_map(|package| ["--package", &package.name]));
     }
     let status = cargo.args(args).status().context("cannot run cargo")?;
     Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))

@@ -4,12 +4,14 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
+use crate::hosted::streams::{self, Splitter};
 use crate::process::Qemu;
 use crate::util::status;
 use crate::{Exit, Forward, Machine, Program};
@@ -53,8 +55,14 @@ pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
     for number in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
-    let mut qemu = Qemu::start(&machine, program, io::stdout())?;
-    forward_input(&qemu);
+    let (wants_input, wanted) = mpsc::channel();
+    let mut qemu = if program.std {
+        let splitter = Splitter::new(io::stdout(), wants_input);
+        Qemu::start(&machine.clone().args([streams::SETTING]), program, io::stderr(), Some(splitter))?
+    } else {
+        Qemu::start(&machine, program, io::stdout(), None)?
+    };
+    forward_input(&qemu, program.std.then_some(wanted));
     match supervise(&mut qemu, &signal, machine.timeout) {
         // Whoever read our output has had enough, as `head` does.
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
@@ -64,12 +72,17 @@ pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
     }
 }
 
-fn forward_input(qemu: &Qemu) {
+/// A `std` program says when its input is `wanted`. Until then a pipe or a file is left unread.
+fn forward_input(qemu: &Qemu, wanted: Option<Receiver<()>>) {
     // A background job that reads its terminal is suspended.
     let stdin = io::stdin();
     if !stdin.is_terminal() || rustix::termios::tcgetpgrp(&stdin) == Ok(rustix::process::getpgrp()) {
         let input = qemu.input();
-        thread::spawn(move || io::copy(&mut stdin.lock(), &mut &*input));
+        thread::spawn(move || match wanted {
+            None => io::copy(&mut stdin.lock(), &mut &*input).map(drop),
+            Some(wanted) if !stdin.is_terminal() && wanted.recv().is_err() => Ok(()),
+            Some(_) => streams::send_input(stdin.lock(), &*input, stdin.is_terminal()),
+        });
     }
 }
 

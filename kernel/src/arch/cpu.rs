@@ -105,6 +105,8 @@ pub unsafe fn enter(id: usize) {
         Cr4::update(|flags| flags.insert(Cr4Flags::PAGE_GLOBAL));
     }
     super::vector_state::enable();
+    #[cfg(hata)]
+    super::thread_pointer::enable();
 }
 
 /// The number of this core. Outside a section or pin it may be out of date at once.

@@ -13,13 +13,13 @@ pub mod clock;
 pub mod context;
 pub mod cpu;
 pub mod descriptors;
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 pub mod entry;
 pub mod halt;
 mod instant;
 pub mod ioapic;
 mod lock;
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 mod mem;
 mod per_core;
 pub mod ports;
@@ -28,9 +28,11 @@ mod random;
 pub mod sampler;
 mod section;
 pub mod serial;
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 pub mod smp;
 pub mod symbols;
+#[cfg(hata)]
+pub mod thread_pointer;
 pub mod traps;
 pub mod vector_state;
 

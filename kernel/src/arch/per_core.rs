@@ -15,7 +15,7 @@ macro_rules! per_core {
     };
     ($section:literal $(#[$doc:meta])* $visibility:vis static $name:ident: $type:ty = $value:expr;) => {
         $(#[$doc])*
-        #[cfg_attr(target_os = "none", unsafe(link_section = $section))]
+        #[cfg_attr(guest, unsafe(link_section = $section))]
         $visibility static $name: $crate::arch::PerCore<$type> = {
             let value: $type = $value;
             // SAFETY: it is in the template.

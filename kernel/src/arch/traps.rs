@@ -8,7 +8,7 @@
 //! | 160 | The timer, while the [`sampler`](super::sampler) runs. |
 //! | 161 to 255 | Spurious: ignored. |
 
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 use super::{apic, cpu};
 
 /// The number of interrupt lines: one bit each in a core's block.
@@ -107,7 +107,7 @@ pub fn stubs() -> core::ops::Range<usize> {
     (&raw const hata_stubs).addr()..(&raw const hata_stubs_end).addr()
 }
 
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 core::arch::global_asm!(
     include_str!("traps.s"),
     depth = const cpu::DEPTH,

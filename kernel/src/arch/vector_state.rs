@@ -11,7 +11,7 @@ use x86_64::registers::mxcsr::{self, MxCsr};
 use x86_64::registers::xcontrol::{XCr0, XCr0Flags};
 
 // Trap stubs save the low halves of the vector registers, which is all that SSE code can change.
-#[cfg(all(target_os = "none", target_feature = "avx"))]
+#[cfg(all(guest, target_feature = "avx"))]
 compile_error!("Hata cannot be built with AVX on everywhere: use #[target_feature(enable = \"avx\")] on functions");
 
 const WITH_AVX: XCr0Flags = XCr0Flags::X87.union(XCr0Flags::SSE).union(XCr0Flags::AVX);

@@ -53,6 +53,11 @@ impl Metadata {
         self.0.len.into()
     }
 
+    #[cfg(hata)]
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.0.read_only
+    }
+
     /// When it was last written. The root has no times.
     pub fn modified(&self) -> Result<SystemTime> {
         time(self.0.modified)

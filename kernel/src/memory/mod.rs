@@ -14,7 +14,7 @@
 
 mod arena;
 mod bitmap;
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 pub mod boot;
 mod class;
 mod epoch;

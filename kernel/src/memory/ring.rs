@@ -123,6 +123,16 @@ impl<T: Member> Ring<T> {
 
     /// The members, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = NonNull<T>> {
-        core::iter::successors(self.first, |&at| links(Some(at)).next.get().filter(|&next| Some(next) != self.first))
+        // SAFETY: each is a member.
+        core::iter::successors(self.first, |&at| unsafe { self.after(at) })
+    }
+
+    /// The member that joined next after this one.
+    ///
+    /// # Safety
+    /// It is in this ring.
+    #[inline(always)]
+    pub unsafe fn after(&self, member: NonNull<T>) -> Option<NonNull<T>> {
+        links(Some(member)).next.get().filter(|&next| Some(next) != self.first)
     }
 }

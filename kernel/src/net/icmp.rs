@@ -69,7 +69,7 @@ pub(super) fn refuse(packet: &Packet<'_>) {
 }
 
 fn reply(to: &Packet<'_>, len: usize, fill: impl Fn(&mut [u8])) {
-    ip::send(to.destination, to.source, IpProtocol::Icmp, len, &mut |answer| {
+    ip::send(to.destination, ip::Route::to(to.source), IpProtocol::Icmp, len, &mut |answer| {
         fill(answer);
         Icmpv4Packet::new_unchecked(answer).fill_checksum();
     });

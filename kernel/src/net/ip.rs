@@ -31,16 +31,25 @@ pub(super) struct Route {
     destination: Ipv4Addr,
     hop: EthernetAddress,
     expires: Instant,
+    /// Replaces the usual time to live. Only a C socket sets it.
+    pub(super) hop_limit: Option<u8>,
 }
 
 impl Route {
     pub(super) fn to(destination: Ipv4Addr) -> Self {
-        Self { destination, hop: EthernetAddress::BROADCAST, expires: Instant::from_nanos(0) }
+        Self { destination, hop: EthernetAddress::BROADCAST, expires: Instant::from_nanos(0), hop_limit: None }
     }
 
     /// Sends the packet that `fill` writes, less its checksums. Calls `fill` exactly once, and never parks.
     #[inline]
     pub(super) fn send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) {
+        #[cfg(hata)]
+        let (hop_limit, write) = (self.hop_limit, fill);
+        #[cfg(hata)]
+        let fill: Fill<'_> = &mut |bytes| {
+            write(bytes);
+            hop_limit.inspect(|&hops| smoltcp::wire::Ipv4Packet::new_unchecked(bytes).set_hop_limit(hops));
+        };
         match link::get() {
             Some(link) if now < self.expires => link.send_ip(self.hop, shape, fill),
             _ => self.find_and_send(now, shape, fill),
@@ -67,10 +76,11 @@ impl Route {
 }
 
 /// Sends one packet with `len` bytes of payload, which `fill` writes.
-pub(super) fn send(source: Ipv4Addr, destination: Ipv4Addr, protocol: IpProtocol, len: usize, fill: Fill<'_>) {
+pub(super) fn send(source: Ipv4Addr, mut route: Route, protocol: IpProtocol, len: usize, fill: Fill<'_>) {
+    let destination = route.destination;
     let shape = Shape { len: IP_HEADER + len, protocol, flow: destination.to_bits() as u16, segment_size: None };
     let fill: Fill<'_> = &mut |bytes| fill(packet::begin(bytes, source, destination, protocol));
-    Route::to(destination).send(Instant::now(), shape, fill);
+    route.send(Instant::now(), shape, fill);
 }
 
 /// Has a packet written to the heap, where it can wait.

@@ -35,7 +35,7 @@ mod loopback;
 mod nic;
 mod packet;
 mod ports;
-mod random;
+pub(crate) mod random;
 mod stats;
 mod tcp;
 mod timer;

@@ -17,7 +17,7 @@ use super::stats::COUNT;
 use super::{CLOSED, deadline, icmp, ip, nonzero, socket_wait};
 use crate::io::{self, ErrorKind};
 use crate::sched::Monitor;
-use crate::time::Duration;
+use crate::time::{Duration, Instant};
 
 /// The bytes that may wait in one socket, and what each datagram counts for beyond its data.
 const MAX_QUEUED: usize = 256 * 1024;
@@ -35,6 +35,7 @@ struct Inbox {
     error: Option<ErrorKind>,
     timeout: Option<Duration>,
     broadcast: bool,
+    hop_limit: Option<u8>,
     closed: bool,
 }
 
@@ -99,14 +100,15 @@ impl UdpSocket {
         if data.len() > limit {
             return Err(io::Error::new(ErrorKind::InvalidInput, format!("a datagram to {to} holds {limit} bytes")));
         }
-        match &mut *self.0.inbox.lock() {
+        let mut route = ip::Route::to(*to.ip());
+        route.hop_limit = match &mut *self.0.inbox.lock() {
             Inbox { closed: true, .. } => return Err(CLOSED),
             Inbox { broadcast: false, .. } if config::is_broadcast(*to.ip()) => {
                 return Err(io::Error::message(ErrorKind::PermissionDenied, "a broadcast needs set_broadcast(true)"));
             }
-            inbox => inbox.error.take().map_or(Ok(()), Err)?,
-        }
-        ip::send(source, *to.ip(), IpProtocol::Udp, UDP_HEADER + data.len(), &mut |bytes| {
+            inbox => inbox.error.take().map_or(Ok(inbox.hop_limit), Err)?,
+        };
+        ip::send(source, route, IpProtocol::Udp, UDP_HEADER + data.len(), &mut |bytes| {
             let mut udp = UdpPacket::new_unchecked(bytes);
             udp.set_src_port(self.0.address.port());
             udp.set_dst_port(to.port());
@@ -123,12 +125,12 @@ impl UdpSocket {
 
     /// Parks until a datagram comes, and returns its length and sender. What does not fit `buf` is lost.
     pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.receive(buf, true)
+        self.receive(buf, true, None)
     }
 
     /// Like [`recv_from`](Self::recv_from), but leaves the datagram to be received again.
     pub fn peek_from(&self, buf: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.receive(buf, false)
+        self.receive(buf, false, None)
     }
 
     /// Like [`recv_from`](Self::recv_from), without the sender.
@@ -141,9 +143,15 @@ impl UdpSocket {
         Ok(self.peek_from(buf)?.0)
     }
 
-    fn receive(&self, buf: &mut [u8], consume: bool) -> io::Result<(usize, SocketAddr)> {
+    /// `by`, if given, replaces the time-out.
+    pub(crate) fn receive(
+        &self,
+        buf: &mut [u8],
+        consume: bool,
+        by: Option<Instant>,
+    ) -> io::Result<(usize, SocketAddr)> {
         let mut inbox = self.0.inbox.lock();
-        let wait = socket_wait(deadline(inbox.timeout));
+        let wait = socket_wait(by.or_else(|| deadline(inbox.timeout)));
         inbox.wait_for(0, wait, |inbox| {
             if inbox.closed {
                 return Some(Err(CLOSED));
@@ -201,6 +209,28 @@ impl UdpSocket {
     /// Whether sending to a broadcast address is allowed.
     pub fn broadcast(&self) -> io::Result<bool> {
         Ok(self.0.inbox.lock().broadcast)
+    }
+}
+
+/// What only a C socket can do.
+#[cfg(hata)]
+impl UdpSocket {
+    pub(crate) fn poll(&self) -> crate::sched::Ready<'_> {
+        self.0.inbox.poll(0, |inbox| inbox.closed || inbox.error.is_some() || !inbox.datagrams.is_empty())
+    }
+
+    pub(crate) fn take_error(&self) -> Option<ErrorKind> {
+        self.0.inbox.lock().error.take()
+    }
+
+    pub(crate) fn set_hop_limit(&self, hops: u8) {
+        self.0.inbox.lock().hop_limit = Some(hops);
+    }
+
+    /// The address that its peer sees. Programs connect a socket just to learn that.
+    pub(crate) fn source_addr(&self) -> io::Result<SocketAddr> {
+        let peer = self.0.inbox.lock().peer.filter(|_| self.0.address.ip().is_unspecified());
+        peer.map_or(self.local_addr(), |peer| Ok((config::source_for(*peer.ip(), None)?, self.0.address.port()).into()))
     }
 }
 

@@ -1,36 +1,16 @@
-//! The global allocator and the panic machinery.
+//! The panic machinery of a program without `std`.
 
 use alloc::boxed::Box;
 use alloc::string::ToString;
-use core::alloc::{GlobalAlloc, Layout};
+use core::alloc::Layout;
 use core::any::Any;
 use core::panic::PanicInfo;
-use core::ptr::{NonNull, null_mut};
 
 use crate::arch::backtrace::Frame;
 use crate::arch::{self, Section, fatal};
-use crate::memory::heap::{self, Emergency};
+use crate::memory::heap::Emergency;
 use crate::println;
 use crate::sched::{self, StopCause, Thread};
-
-struct Heap;
-
-// SAFETY: `heap` gives out blocks of the layout that is asked for, each to one caller at a time.
-unsafe impl GlobalAlloc for Heap {
-    #[inline(always)]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        heap::allocate(layout).map_or(null_mut(), NonNull::as_ptr)
-    }
-
-    #[inline(always)]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the same contract.
-        unsafe { heap::free(NonNull::new_unchecked(block), layout) }
-    }
-}
-
-#[global_allocator]
-static HEAP: Heap = Heap;
 
 /// Ends the thread that asked, and no other.
 #[alloc_error_handler]

@@ -50,6 +50,8 @@ unsafe fn hata_start(boot: &Boot) -> ! {
 
         settings::apply(&env::init(entry::embedded_arguments(), &boot.command_line));
         diag::recorder::attach();
+        #[cfg(hata)]
+        crate::posix::prepare();
         process::start(hata_main);
         crate::diag::start();
         sched::run()

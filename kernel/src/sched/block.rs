@@ -61,7 +61,7 @@ pub trait Attachment: Any + Send + Sync {
 /// What most threads do without.
 #[derive(Default)]
 pub struct Extras {
-    pub name: Option<String>,
+    pub name: Once<String>,
     pub limit: Option<Limit>,
     pub attachment: Once<Box<dyn Attachment>>,
     /// The attachment is exiting. That may block, with the result already in the payload.
@@ -114,7 +114,7 @@ pub struct Block {
 }
 
 // `Shelf::visit_slab` shows free blocks too, and keeps their second word meaningful.
-const _: () = assert!(offset_of!(Block, state) == size_of::<usize>() && size_of::<Block>() == 144);
+const _: () = assert!(offset_of!(Block, state) == size_of::<usize>() && (cfg!(hata) || size_of::<Block>() == 144));
 
 // SAFETY: each field's guard is named above.
 unsafe impl Sync for Block {}

@@ -97,7 +97,7 @@ extern "C" fn hata_sample(trap: &TrapFrame) {
         return;
     }
     let (thread, stack) = (Block::mounted(), super::backtrace(trap.interrupted()));
-    let name = thread.and_then(Block::extras).and_then(|extras| extras.name.as_deref());
+    let name = thread.and_then(Block::extras).and_then(|extras| extras.name.get().map(|name| name.as_str()));
     let topic = if stack.is_cut() { Topic::CutSample } else { Topic::Sample };
     let site = thread.map_or(0, |thread| record::site(thread.site));
     notes::write(topic, site.into(), stack.addresses(), name.unwrap_or_default());

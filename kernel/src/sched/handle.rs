@@ -121,7 +121,15 @@ impl Thread {
 
     /// The name that its builder gave it.
     pub fn name(&self) -> Option<&str> {
-        self.block().extras()?.name.as_deref()
+        self.block().extras()?.name.get().map(|name| name.as_str())
+    }
+
+    /// Names a thread that has no name yet, and says whether it had none.
+    #[cfg(hata)]
+    pub(crate) fn christen(&self, name: alloc::string::String) -> bool {
+        let (extras, mut name, _no_preemption) = (self.block().make_extras(), Some(name), Section::enter());
+        crate::record::notes::name(self.block().id, extras.name.call_once(|| name.take().unwrap_or_default()));
+        name.is_none()
     }
 
     /// Where it was spawned.

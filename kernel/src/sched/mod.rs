@@ -51,6 +51,8 @@ pub use census::{Held, Sighting, parked_for, threads};
 pub use events::REFUSALS;
 pub use handle::{StackUse, Thread, ThreadId, ThreadState, current_id};
 pub use line::Line;
+#[cfg(hata)]
+pub use monitor::keyed::{Ready, Watching};
 pub use monitor::{Monitor, MonitorGuard, Watch};
 pub use note::Blocker;
 pub use park::{park, park_for_permit, retire, sleep, take_interrupt, yield_now};

@@ -4,6 +4,10 @@
 //! goes on. So "was I chosen?" has one answer, whatever time-outs and interrupts race with it: a thread that was chosen
 //! says so, and one that was not has used up nobody's wake-up.
 
+#[cfg(hata)]
+#[path = "keyed.rs"]
+pub mod keyed;
+
 use alloc::boxed::Box;
 use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
@@ -25,12 +29,19 @@ use crate::memory::ring::{Links, Member, Ring};
 pub struct Waiter {
     links: Links<Waiter>,
     thread: NonNull<Block>,
+    #[cfg(hata)]
+    key: core::cell::Cell<usize>,
 }
 
 impl Waiter {
     #[inline(always)]
     pub fn new(thread: NonNull<Block>) -> Self {
-        Self { links: Links::new(), thread }
+        Self {
+            links: Links::new(),
+            thread,
+            #[cfg(hata)]
+            key: core::cell::Cell::new(0),
+        }
     }
 
     /// The address of a word that is zero just while it is in no queue.

@@ -146,6 +146,8 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     let _ = report.push('\n');
     serial::write(report.as_bytes());
 
+    #[cfg(hata)]
+    crate::posix::abort_soon();
     stopped_like(handle.id()).push(thread);
     ANY_STOPPED.store(true, Relaxed);
     let (block, carrier) = (handle.block(), Carrier::get(kernel));

@@ -16,6 +16,7 @@ use super::{events, search, stop, timer};
 use crate::arch::context::{self, Target};
 use crate::arch::{KernelStack, Section, cpu, per_core};
 use crate::memory::stack::{self, Stack};
+use crate::rt::tls;
 
 /// Why a core leaves a stack. It travels in the low bits of the pointer that it concerns.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +69,10 @@ fn install_new(carrier: Carrier, thread: Runnable, stack: &'static Stack) {
 fn start(carrier: Carrier, thread: Runnable, stack: &'static Stack) -> Target {
     install_new(carrier, thread, stack);
     // SAFETY: as above.
-    unsafe { Target::start(stack.top(), enter_thread) }
+    unsafe {
+        tls::mount(stack.top());
+        Target::start(stack.top() - tls::bytes(), enter_thread)
+    }
 }
 
 /// Where to go to resume `thread`, whose stack has been mounted.
@@ -76,7 +80,10 @@ fn start(carrier: Carrier, thread: Runnable, stack: &'static Stack) -> Target {
 fn resume(carrier: Carrier, thread: Runnable, stack: &Stack) -> Target {
     install(carrier, thread);
     // SAFETY: a runnable thread that has a stack left it through `suspend`.
-    unsafe { Target::resume(stack.saved_sp().load(Relaxed)) }
+    unsafe {
+        tls::mount(stack.top());
+        Target::resume(stack.saved_sp().load(Relaxed))
+    }
 }
 
 /// Where to go from a thread's stack to run `next`. `otherwise` is [`divert`], inlined or not.
@@ -271,12 +278,15 @@ fn run_threads(received: usize) -> ! {
     loop {
         let thread = Block::current();
         drop(section);
-        // SAFETY: this is the body's one call, and the payload is the closure that it expects.
-        unsafe { thread.errand.body()(thread) };
+        // SAFETY: the thread has a stack, this is the body's one call, and the payload is the closure that it expects.
+        unsafe {
+            tls::begin(thread.stack().unwrap_unchecked().top());
+            thread.errand.body()(thread);
+        }
         // Asked for anew, to keep it out of this frame.
         let thread = Block::current();
-        if let Some(attachment) = thread.attachment() {
-            say_goodbye(attachment);
+        if thread.attachment().is_some() || tls::has_destructors() {
+            say_goodbye(thread);
         }
         section = Section::enter();
         let stack = thread.stack().expect("it is running");
@@ -296,11 +306,14 @@ fn run_threads(received: usize) -> ! {
 }
 
 #[inline(never)]
-fn say_goodbye(attachment: &dyn super::Attachment) {
-    Block::current().extras().into_iter().for_each(|extras| extras.is_ending.store(true, Relaxed));
-    if crate::rt::catch_unwind(|| attachment.exit()).is_err() {
+fn say_goodbye(thread: &Block) {
+    thread.make_extras().is_ending.store(true, Relaxed);
+    // Either kind of thread-local may use the other as it is dropped.
+    tls::end();
+    if crate::rt::catch_unwind(|| thread.attachment().map(|attachment| attachment.exit())).is_err() {
         stop::stop_current(StopCause::Abort);
     }
+    tls::end();
 }
 
 /// Finishes the mounted thread, and chooses the next.

@@ -10,6 +10,8 @@ use core::panic::Location;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
+use spin::Once;
+
 use super::block::{Block, Extras, Options, Payload, Runnable};
 use super::carrier::Carrier;
 use super::handle::Thread;
@@ -182,7 +184,7 @@ impl<T: Send> Unstarted<T> {
         // SAFETY: the block is new, and one of its references is for the handle.
         let thread = unsafe {
             if let Some((core, extras)) = custom {
-                extras.name.iter().for_each(|name| notes::name(block.as_ref().id, name));
+                extras.name.get().iter().for_each(|name| notes::name(block.as_ref().id, name));
                 Block::customise(block, core, extras);
             }
             parcel.put(block.as_ref());
@@ -197,8 +199,13 @@ fn check(options: Options) -> Result<(Option<usize>, Box<Extras>), SpawnError> {
     if core.is_some_and(|core| core >= arch::core_count()) {
         return Err(SpawnError::NoSuchCore);
     }
+    let stack_limit = stack_limit.map(|bytes| bytes.saturating_add(crate::rt::tls::whole_pages()));
     let limit = stack_limit.map(|bytes| Limit::new(bytes).ok_or(SpawnError::StackTooLarge)).transpose()?;
-    Ok((core, try_box(Extras { name, limit, ..Extras::default() }).ok_or(SpawnError::OutOfMemory)?))
+    Ok((
+        core,
+        try_box(Extras { name: name.map_or_else(Once::new, Once::initialized), limit, ..Extras::default() })
+            .ok_or(SpawnError::OutOfMemory)?,
+    ))
 }
 
 impl<T> Unstarted<T> {

@@ -64,6 +64,8 @@ park_reasons! {
     Disk,
     /// A socket, or the link's address.
     Socket,
+    /// A lock, a channel or a `park` of `std`.
+    Futex,
 }
 
 /// One word in lower case, such as `sleep`.

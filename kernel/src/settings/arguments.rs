@@ -33,6 +33,10 @@ const KEYS: &[(&str, Setter)] = &[
     ("gateway", |_| Ok(())),
     ("dns", |_| Ok(())),
     ("keepalive", |_| Ok(())),
+    #[cfg(hata)]
+    ("env", crate::posix::set_variable),
+    #[cfg(hata)]
+    ("frames", |_| Ok(())),
 ];
 
 static GIVEN: Once<Vec<(&str, String)>> = Once::new();

@@ -75,7 +75,7 @@ impl JoinError {
     /// The panic's message.
     pub fn panic_message(&self) -> Option<&str> {
         let Self::Panicked(payload) = self else { return None };
-        payload.downcast_ref::<String>().map(String::as_str)
+        payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied())
     }
 }
 

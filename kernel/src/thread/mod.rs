@@ -97,7 +97,10 @@ pub fn interrupted() -> bool {
 /// Whether the calling thread is unwinding from a panic.
 #[inline]
 pub fn panicking() -> bool {
-    sched::panic_count() > 0
+    cfg_select! {
+        hata => std::thread::panicking(),
+        _ => sched::panic_count() > 0,
+    }
 }
 
 /// Sets the function that is told of each panic that ends a thread, or with `None` removes it.

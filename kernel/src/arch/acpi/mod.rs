@@ -1,13 +1,13 @@
 //! What the firmware's ACPI tables say about the machine.
 
 // The `acpi` crate needs unstable features, which a check on the host does not have.
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 mod tables;
 
 use alloc::vec::Vec;
 
 use spin::Once;
-#[cfg(target_os = "none")]
+#[cfg(guest)]
 pub use tables::discover;
 
 /// An input of the I/O APICs.

@@ -55,7 +55,10 @@ pub(super) fn run() {
 fn serve() -> bool {
     let is_mine = !IS_BUSY.swap(true, SeqCst);
     if is_mine {
-        core::iter::from_fn(input::read).filter_map(edit).for_each(|line| perform(&line));
+        let read = input::read;
+        #[cfg(hata)]
+        let read = || crate::posix::next_control_key(read);
+        core::iter::from_fn(read).filter_map(edit).for_each(|line| perform(&line));
         IS_BUSY.store(false, SeqCst);
     }
     is_mine

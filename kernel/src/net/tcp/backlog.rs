@@ -9,6 +9,7 @@ use super::super::{CLOSED, socket_wait};
 use super::connection::Connection;
 use crate::io;
 use crate::sched::Monitor;
+use crate::time::Instant;
 
 pub(super) static LISTENERS: Ports<Backlog> = Ports::new();
 
@@ -53,9 +54,14 @@ impl Backlog {
         !queue.closed
     }
 
-    pub(super) fn next(&self) -> io::Result<Arc<Connection>> {
+    #[cfg(hata)]
+    pub(super) fn poll(&self) -> crate::sched::Ready<'_> {
+        self.0.poll(0, |queue| queue.closed || !queue.ready.is_empty())
+    }
+
+    pub(super) fn next(&self, deadline: Option<Instant>) -> io::Result<Arc<Connection>> {
         let take = |queue: &mut Queue| if queue.closed { Some(Err(CLOSED)) } else { queue.ready.pop_front().map(Ok) };
-        self.0.lock().wait_for(0, socket_wait(None), |queue| take(queue))?
+        self.0.lock().wait_for(0, socket_wait(deadline), |queue| take(queue))?
     }
 
     /// Wakes every acceptor. The first call gets the connections that were waiting.

@@ -92,7 +92,7 @@ pub(super) struct State {
 
 /// The way out for one connection's packets.
 pub(super) struct Path {
-    route: Route,
+    pub(super) route: Route,
     flow: u16,
 }
 

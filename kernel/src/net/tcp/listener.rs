@@ -57,8 +57,17 @@ impl TcpListener {
 
     /// Parks until a connection comes. One that was reset before it sent anything is passed over.
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        self.accept_by(None)
+    }
+
+    #[cfg(hata)]
+    pub(crate) fn poll(&self) -> crate::sched::Ready<'_> {
+        self.0.backlog.poll()
+    }
+
+    pub(crate) fn accept_by(&self, deadline: Option<Instant>) -> io::Result<(TcpStream, SocketAddr)> {
         loop {
-            let stream = TcpStream(self.0.backlog.next()?);
+            let stream = TcpStream(self.0.backlog.next(deadline)?);
             let state = stream.0.lock();
             let peer = (!matches!(state.phase, Phase::Closed(_)) || state.unread() > 0).then_some(state.key.remote);
             drop(state);

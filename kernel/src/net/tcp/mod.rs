@@ -9,6 +9,8 @@ mod connection;
 mod engine;
 mod handshake;
 mod listener;
+#[cfg(hata)]
+mod polling;
 mod pool;
 mod port;
 mod segment;

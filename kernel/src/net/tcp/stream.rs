@@ -47,14 +47,18 @@ impl TcpStream {
         addr::first_that_works(address, |address| Self::open(address, deadline))
     }
 
-    fn open(remote: SocketAddrV4, deadline: Option<Instant>) -> io::Result<Self> {
+    pub(super) fn begin(remote: SocketAddrV4, deadline: Option<Instant>) -> io::Result<Self> {
         let remote = addr::destination(remote)?;
         let local = config::source_for(*remote.ip(), deadline)?;
         if remote.ip().is_multicast() || config::is_broadcast(*remote.ip()) {
             return Err(io::Error::message(ErrorKind::NetworkUnreachable, "TCP connects to one host, not to a group"));
         }
         socket_wait(deadline).check()?;
-        let stream = Self(handshake::connect(local, remote)?);
+        handshake::connect(local, remote).map(Self)
+    }
+
+    fn open(remote: SocketAddrV4, deadline: Option<Instant>) -> io::Result<Self> {
+        let stream = Self::begin(remote, deadline)?;
         stream.0.lock().wait_for(WRITERS, socket_wait(deadline), |state| match state.phase {
             Phase::Connecting => None,
             // A connection that was made and then reset says so when it is used.
