@@ -1,4 +1,7 @@
 //! Guards that prove where the code runs.
+//!
+//! They count with `add` and `sub`, as the whole build does: `inc` and `dec` keep the carry flag, which an emulator must
+//! first work out.
 
 use core::arch::asm;
 use core::marker::PhantomData;
@@ -18,7 +21,7 @@ impl Section {
     #[inline(always)]
     pub fn enter() -> Self {
         // SAFETY: GS points at this core's block.
-        unsafe { asm!("inc dword ptr gs:[{}]", const DEPTH, options(nostack)) };
+        unsafe { asm!("add dword ptr gs:[{}], 1", const DEPTH, options(nostack)) };
         Self(PhantomData)
     }
 
@@ -36,7 +39,7 @@ impl Section {
     pub fn leave_quietly(self) {
         core::mem::forget(self);
         // SAFETY: GS points at this core's block, and the guard owned one count.
-        unsafe { asm!("dec dword ptr gs:[{}]", const DEPTH, options(nostack)) };
+        unsafe { asm!("sub dword ptr gs:[{}], 1", const DEPTH, options(nostack)) };
     }
 
     /// Runs `work` on a stack that cannot fault: the carrier's, which is free whenever a thread is mounted.
@@ -76,7 +79,7 @@ impl Drop for Section {
     fn drop(&mut self) {
         // SAFETY: GS points at this core's block, and this guard owns one count.
         unsafe {
-            asm!("dec dword ptr gs:[{}]", "jz {}", const DEPTH, label { deferred_checkpoint() }, options(nostack));
+            asm!("sub dword ptr gs:[{}], 1", "jz {}", const DEPTH, label { deferred_checkpoint() }, options(nostack));
         }
     }
 }
@@ -89,9 +92,9 @@ extern "C" fn deferred_checkpoint() {
         let again: u8;
         // SAFETY: no section was open, so the checkpoint runs inside exactly one.
         unsafe {
-            asm!("inc dword ptr gs:[{}]", const DEPTH, options(nostack));
+            asm!("add dword ptr gs:[{}], 1", const DEPTH, options(nostack));
             super::hata_checkpoint();
-            asm!("dec dword ptr gs:[{}]", "setz {}", const DEPTH, out(reg_byte) again, options(nostack));
+            asm!("sub dword ptr gs:[{}], 1", "setz {}", const DEPTH, out(reg_byte) again, options(nostack));
         }
         if again == 0 {
             return;

@@ -52,6 +52,11 @@ per_core! {
     hot static BINS: Bins = Bins::new();
 }
 
+/// Trims every shelf's depot.
+pub(super) fn trim(kernel: &KernelStack, keep: fn(usize) -> usize) {
+    SHELVES.iter().for_each(|shelf| shelf.trim(kernel, keep));
+}
+
 /// How many [`Emergency`] guards exist.
 static EMERGENCIES: AtomicUsize = AtomicUsize::new(0);
 

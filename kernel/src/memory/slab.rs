@@ -2,6 +2,7 @@
 //! atomics, and trades batches with the [`Shelf`] that all cores share. An empty slab's frame goes back at once.
 
 use core::cell::Cell;
+use core::mem::ManuallyDrop;
 use core::ptr::{self, NonNull};
 
 use super::class::SLAB_BYTES;
@@ -9,6 +10,10 @@ use super::frames::{self, Priority};
 use super::ring::{Links, Member, Ring};
 use super::roster;
 use crate::arch::{KernelStack, PAGE, Section, SpinLock};
+
+/// A depot holds so many batches of at most so many bytes, until it is [trimmed](Shelf::trim).
+const DEPOT_BATCHES: usize = 256;
+const DEPOT_BATCH_BYTES: usize = 4 * PAGE;
 
 /// The first word of a free object.
 struct Free(*mut Free);
@@ -62,16 +67,26 @@ fn header_of(address: usize) -> NonNull<Header> {
 pub struct Shelf {
     size: usize,
     per_slab: usize,
-    /// Whether its slabs are in the [`roster`].
+    /// Whether its slabs are in the [`roster`]. Nothing trims that shelf, so it has no depot.
     is_listed: bool,
-    /// The slabs with free objects.
-    partial: SpinLock<Ring<Header>>,
+    stock: SpinLock<Stock>,
 }
+
+struct Stock {
+    /// The slabs with free objects.
+    partial: Ring<Header>,
+    /// Whole batches, as a bin gave them. Between a core that frees and one that allocates they pass unsorted.
+    depot: ManuallyDrop<heapless::Vec<Batch, DEPOT_BATCHES>>,
+}
+
+// SAFETY: the objects belong to the shelf.
+unsafe impl Send for Stock {}
 
 impl Shelf {
     /// A shelf of objects of `size` bytes, a multiple of 16.
     pub const fn new(size: usize) -> Self {
-        Self { size, per_slab: SLAB_BYTES / size, is_listed: false, partial: SpinLock::new(Ring::new()) }
+        let stock = SpinLock::new(Stock { partial: Ring::new(), depot: ManuallyDrop::new(heapless::Vec::new()) });
+        Self { size, per_slab: SLAB_BYTES / size, is_listed: false, stock }
     }
 
     /// The one shelf whose objects can be [visited](Self::visit_slab).
@@ -83,9 +98,12 @@ impl Shelf {
         (0..self.per_slab).map(move |index| address / PAGE * PAGE + index * self.size)
     }
 
-    /// Takes all the free objects of one slab.
+    /// Takes a batch from the depot, or all the free objects of one slab.
     fn take(&self, stack: &KernelStack, priority: Priority) -> Option<Batch> {
-        let mut partial = self.partial.lock();
+        let Stock { partial, depot } = &mut *self.stock.lock();
+        if let Some(batch) = depot.pop() {
+            return Some(batch);
+        }
         // SAFETY: a slab in the ring is alive, and a new frame is ours.
         unsafe {
             let slab = partial.pop_front().or_else(|| {
@@ -102,8 +120,22 @@ impl Shelf {
         }
     }
 
-    fn give(&self, stack: &KernelStack, mut batch: Batch) {
-        let mut partial = self.partial.lock();
+    fn give(&self, stack: &KernelStack, batch: Batch) {
+        let Stock { partial, depot } = &mut *self.stock.lock();
+        if self.is_listed || batch.count * self.size > DEPOT_BATCH_BYTES || depot.push(batch).is_err() {
+            self.sort(stack, partial, batch);
+        }
+    }
+
+    /// Returns all but `keep(count)` of the depot's batches to their slabs.
+    pub fn trim(&self, stack: &KernelStack, keep: fn(usize) -> usize) {
+        let Stock { partial, depot } = &mut *self.stock.lock();
+        let oldest = ..depot.len() - keep(depot.len());
+        depot.drain(oldest).for_each(|batch| self.sort(stack, partial, batch));
+    }
+
+    /// Returns each object to its slab.
+    fn sort(&self, stack: &KernelStack, partial: &mut Ring<Header>, mut batch: Batch) {
         while let Some((object, rest)) = batch.split() {
             batch = rest;
             let slab = header_of(object.addr().get());
@@ -128,7 +160,7 @@ impl Shelf {
     /// The second word of an object that was never used is zero, and freeing leaves that word alone.
     pub fn visit_slab(&self, _: &KernelStack, from: usize, visit: impl FnMut(usize)) -> Option<usize> {
         debug_assert!(self.is_listed);
-        let _no_slab_goes_away = self.partial.lock();
+        let _no_slab_goes_away = self.stock.lock();
         let frame = roster::next(from)?;
         self.objects(frame).for_each(visit);
         Some(frame + PAGE)
@@ -183,7 +215,10 @@ impl Bin {
     /// Gives all its objects back to `shelf`, which is this bin's.
     pub(super) fn empty(&self, kernel: &KernelStack, shelf: &Shelf) {
         let batches = [&self.current, &self.spare].map(|batch| batch.replace(Batch::EMPTY));
-        batches.into_iter().filter(|batch| batch.count > 0).for_each(|batch| shelf.give(kernel, batch));
+        batches
+            .into_iter()
+            .filter(|batch| batch.count > 0)
+            .for_each(|batch| shelf.sort(kernel, &mut shelf.stock.lock().partial, batch));
     }
 
     #[inline(never)]

@@ -104,6 +104,7 @@ pub struct Local {
     pub slice_end: Cell<Option<u64>>,
     /// When the timer will fire.
     pub alarm: Cell<Option<u64>>,
+    pub mounts_at_alarm: Cell<usize>,
     /// The cores to interrupt at the next checkpoint, one bit each.
     to_kick: Cell<u64>,
 }
@@ -126,7 +127,15 @@ per_core! {
     };
 }
 per_core! {
-    hot static LOCAL: Local = Local { picks: Cell::new(0), claims: Cell::new(0), new_turn: Cell::new(false), slice_end: Cell::new(None), alarm: Cell::new(None), to_kick: Cell::new(0) };
+    hot static LOCAL: Local = Local {
+        picks: Cell::new(0),
+        claims: Cell::new(0),
+        new_turn: Cell::new(false),
+        slice_end: Cell::new(None),
+        alarm: Cell::new(None),
+        mounts_at_alarm: Cell::new(0),
+        to_kick: Cell::new(0),
+    };
 }
 pub static IDLE: Idle = Idle::new();
 
@@ -326,6 +335,7 @@ impl<'a> Carrier<'a> {
     pub fn wake_by(self, deadline: u64) {
         if deadline < self.local().alarm.get().unwrap_or(NEVER) {
             self.local().alarm.set(Some(deadline));
+            self.local().mounts_at_alarm.set(self.shared().mounts.get());
             clock::set_alarm(deadline);
         }
     }

@@ -20,6 +20,8 @@ use crate::memory::stack;
 pub struct Served {
     /// A device or a timer woke a thread.
     woke: bool,
+    /// A timer woke a thread, and the core has switched once at most since the alarm was set.
+    sleeper_waits: bool,
     /// The mounted thread has had a whole slice while others waited.
     slice_is_over: bool,
     /// Its pin has just become too long.
@@ -48,6 +50,7 @@ pub fn serve(carrier: Carrier) -> Served {
         let rescue = watch::on_timer(carrier, now);
         let (woke, timers) = timer::fire(carrier, now);
         served.woke |= woke;
+        served.sleeper_waits = woke && carrier.shared().mounts.get() <= local.mounts_at_alarm.get() + 1;
         if local.slice_end.get().is_some_and(|end| end <= now) {
             served.slice_is_over = end_slice(carrier);
         }
@@ -89,21 +92,26 @@ extern "C" fn hata_checkpoint() {
     if served.slice_is_over {
         thread.hog.store(true, Relaxed);
     }
-    // A thread that is known to compute gives way at once to one that was waiting for the world.
-    let gives_way = served.woke && thread.hog.load(Relaxed) && POLICY.slice_nanos.load(Relaxed) != NEVER;
+    // A thread that computes, or seems to, gives way at once to one that was waiting for the world.
+    let computes = served.sleeper_waits || thread.hog.load(Relaxed);
+    let gives_way = served.woke && computes && POLICY.slice_nanos.load(Relaxed) != NEVER;
     let is_evicted = thread.home().is_none() && carrier.is_retired();
     if served.slice_is_over || gives_way || is_evicted || POLICY.is_restless.load(Relaxed) {
         if cpu::pins() > 0 {
             pin::overstay(carrier);
         } else {
-            preempt(&mut section);
+            preempt(&mut section, gives_way);
         }
     }
 }
 
 #[inline(never)]
-fn preempt(section: &mut Section) {
+fn preempt(section: &mut Section, for_woken: bool) {
     let carrier = Carrier::get(section);
+    if for_woken {
+        // Being fair to the oldest thread just now would cost the woken one a slice.
+        carrier.local().picks.update(|picks| picks.max(1));
+    }
     let next = carrier.pick();
     if next.is_some() || carrier.needs_attention() {
         carrier.shared().preemptions.add(1);

@@ -159,7 +159,7 @@ impl Thread {
         is_parked().then_some(seen)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn signal(&self, signal: Signal) {
         let section = Section::enter();
         if let Ok(Some(thread)) = self.block().wake(signal) {
@@ -168,7 +168,7 @@ impl Thread {
     }
 
     /// Gives the thread a permit, which ends its [`park`](crate::thread::park), or its next one. Permits do not add up.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn unpark(&self) {
         self.signal(Signal::Permit);
     }

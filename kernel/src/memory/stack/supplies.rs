@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use super::policy::BATCH;
 use crate::arch::KernelStack;
 use crate::memory::frames::{self, Priority};
-use crate::memory::heap::Bins;
+use crate::memory::heap::{self, Bins};
 use crate::memory::paging::Tables;
 
 /// The most that is kept of each thing.
@@ -68,10 +68,11 @@ impl Supplies {
         self.shed_tables(kernel, STOCK);
     }
 
-    /// Gives back the chunks, and all but `keep(count)` of the frames and of the tables.
+    /// Gives back the chunks, and all but `keep(count)` of the frames, the tables and the heap's spare batches.
     #[cold]
     pub fn shed(&mut self, kernel: &KernelStack, keep: fn(usize) -> usize) {
         self.chunks.empty(kernel);
+        heap::trim(kernel, keep);
         self.shed_tables(kernel, keep(self.spare.len()));
         // SAFETY: they were given to be freed.
         self.frames.drain(keep(self.frames.len())..).for_each(|frame| unsafe { frames::free(kernel, frame) });
