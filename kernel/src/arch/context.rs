@@ -12,15 +12,15 @@ pub const SAVED_BP: usize = 2 * size_of::<usize>();
 /// outermost frames of a stack, which every parked thread pays for. The first argument is in `r12`.
 macro_rules! outermost {
     ($(#[$doc:meta])* $visibility:vis type $name:ident = unsafe fn $($rest:tt)*) => {
-        #[cfg(target_os = "none")]
+        #[cfg(guest)]
         $(#[$doc])* $visibility type $name = unsafe extern "rust-preserve-none" fn $($rest)*;
-        #[cfg(not(target_os = "none"))]
+        #[cfg(not(guest))]
         $(#[$doc])* $visibility type $name = unsafe fn $($rest)*;
     };
     ($(#[$doc:meta])* $visibility:vis unsafe fn $($rest:tt)*) => {
-        #[cfg(target_os = "none")]
+        #[cfg(guest)]
         $(#[$doc])* $visibility unsafe extern "rust-preserve-none" fn $($rest)*
-        #[cfg(not(target_os = "none"))]
+        #[cfg(not(guest))]
         $(#[$doc])* $visibility unsafe fn $($rest)*
     };
 }

@@ -51,7 +51,7 @@ unsafe extern "C" fn poll(asked: *mut pollfd, count: nfds_t, millis: c_int) -> c
             }
             match asked.iter().filter(|one| one.revents != 0).count() {
                 0 => match wait.check() {
-                    Ok(()) => sched::park(wait),
+                    Ok(()) => _ = sched::park(wait),
                     Err(WaitError::TimedOut) => return Ok(0),
                     Err(WaitError::Interrupted) => return Err(Errno(ECANCELED)),
                 },

@@ -8,7 +8,7 @@
 #![feature(macro_metavar_expr_concat, mapped_lock_guards, mpmc_channel, nonpoison_condvar, nonpoison_mutex)]
 #![feature(nonpoison_rwlock, once_cell_try, oneshot_channel, read_buf, reentrant_lock, std_internals)]
 #![feature(sync_nonpoison, tcp_linger, thread_sleep_until, time_saturating_systemtime, time_systemtime_limits)]
-#![feature(sync_poison_mod)]
+#![feature(io_error_uncategorized, sync_poison_mod)]
 
 pub use std::{any, env, ffi, fmt, io, iter, mem, os, panic, result, sync, time};
 
