@@ -205,7 +205,7 @@ impl<S: Storage> Volume<S> {
         map: &mut Map,
         records: impl FnOnce(u32) -> Vec<u8>,
     ) -> Outcome<u32, S> {
-        self.allocate(map, 1)?;
+        self.allocate_for_directory(map)?;
         let cluster = map.last().expect("it was just allocated");
         let mut bytes = records(cluster);
         bytes.resize(self.layout.cluster_size as usize, UNUSED);

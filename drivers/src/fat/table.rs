@@ -125,6 +125,30 @@ impl<S: Storage> Volume<S> {
         Ok(())
     }
 
+    /// The bits of a cluster's entry that lie in the first of two sectors, or none if it has one sector to itself. A
+    /// power cut can tear such an entry, of which FAT12 has one in 341.
+    pub(super) fn torn_bits(&self, cluster: u32) -> u32 {
+        const SECTOR_BITS: u64 = 512 * u8::BITS as u64;
+        let width = self.layout.width as u64;
+        let room = SECTOR_BITS - u64::from(cluster) * width % SECTOR_BITS;
+        if room < width { (1 << room) - 1 } else { 0 }
+    }
+
+    /// Takes a cluster to go after `map`, the whole chain of a directory, and adds it to `map`. A directory has no size
+    /// to say where it ends, so the link to that cluster must differ from the end mark in one sector only.
+    pub(super) fn allocate_for_directory(&mut self, map: &mut Map) -> Outcome<(), S> {
+        let Some((last, bits @ 1..)) = map.last().map(|last| (last, self.torn_bits(last))) else {
+            return Ok(self.allocate(map, 1)?);
+        };
+        let end_mark = self.link(last)?;
+        let suits = |&cluster: &u32| (cluster ^ end_mark) & bits == 0 && !self.table.taken.contains(cluster);
+        let cluster = (FIRST_CLUSTER..self.layout.end).find(suits).ok_or(Error::DirectoryFull)?;
+        self.table.free -= 1;
+        self.table.taken.set(cluster, true);
+        map.push(cluster);
+        Ok(())
+    }
+
     pub(super) fn end_chain(&mut self, cluster: u32) -> Outcome<(), S> {
         self.set_link(cluster, self.layout.width.mask())
     }
@@ -149,7 +173,9 @@ impl<S: Storage> Volume<S> {
             cluster = self.link(cluster)?;
             ended = cluster > self.layout.width.bad();
         }
-        let loops = !ended && (map.has_cycle() || map.clusters(0).any(|earlier| earlier == cluster));
+        // A link that was torn as a file grew or shrank may lead anywhere, but lies past the file's end.
+        let may_be_torn = self.flagged && map.last().is_some_and(|last| self.torn_bits(last) != 0);
+        let loops = !ended && (map.has_cycle() || !may_be_torn && map.clusters(0).any(|earlier| earlier == cluster));
         Ok(if loops { Err(CYCLE) } else { Ok((map, ended)) })
     }
 

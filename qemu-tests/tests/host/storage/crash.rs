@@ -114,3 +114,50 @@ fn every_change_on_fat12_is_all_or_nothing() -> Result<()> {
 fn every_change_on_fat32_is_all_or_nothing() -> Result<()> {
     cut_at_every_barrier(33_500, "-F 32 -s 1", scale(12, 1000))
 }
+
+/// Cuts the power in each batch of `change`, with just one of the first table's sectors missing.
+fn tear_the_table(ram: &Ram, change: impl FnOnce() -> Result<(), Error>, check: impl Fn(&Tree)) -> Result<()> {
+    const TABLE: std::ops::Range<usize> = 1..4;
+    let mut durable = ram.bytes.borrow().clone();
+    ram.batches.replace(vec![Vec::new()]);
+    change()?;
+    for batch in ram.batches.replace(vec![Vec::new()]) {
+        let before = durable.clone();
+        batch.iter().for_each(|(sector, bytes)| durable[sector * SECTOR..][..SECTOR].copy_from_slice(bytes));
+        for missing in TABLE.map(|sector| sector * SECTOR..(sector + 1) * SECTOR) {
+            let crashed = Ram::new(durable.clone());
+            crashed.bytes.borrow_mut()[missing.clone()].copy_from_slice(&before[missing]);
+            let mut survivor = crashed.mount()?;
+            check(&survivor.tree()?);
+            survivor.append("/written after the crash", b"x")?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_torn_fat12_entry_does_no_harm() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    // The entries of these clusters lie across two sectors.
+    for straddler in [341, 682] {
+        let image = mkfs(dir.path(), 2000, "-F 12 -s 1")?;
+        let (for_directory, for_file) = (Ram::load(&image)?, Ram::load(&image)?);
+
+        let mut mounted = for_directory.mount()?;
+        mounted.append("/filler", &vec![1; (straddler - 2) * SECTOR])?;
+        mounted.volume.create_dir("/folder")?;
+        mounted.append("/more filler", &vec![1; 100 * SECTOR])?;
+        mounted.volume.commit_all()?;
+        let long_name = format!("/folder/{}", "n".repeat(200));
+        let grow = || mounted.append(&long_name, b"").and_then(|()| mounted.volume.commit_all());
+        tear_the_table(&for_directory, grow, |tree| assert!(tree.contains_key("/folder")))?;
+
+        let mut mounted = for_file.mount()?;
+        let contents = vec![1; (straddler - 1) * SECTOR];
+        mounted.append("/file", &contents)?;
+        mounted.volume.commit_all()?;
+        let grow = || mounted.append("/file", b"more").and_then(|()| mounted.volume.commit_all());
+        tear_the_table(&for_file, grow, |tree| assert!(tree["/file"].as_ref().unwrap().starts_with(&contents)))?;
+    }
+    Ok(())
+}
