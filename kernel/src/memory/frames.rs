@@ -17,11 +17,16 @@ const STACK_RESERVE: usize = 512;
 const STACK_RESERVE_SHARE: usize = 128;
 
 /// Who is asking. When memory runs out the heap is refused first, so that threads can still run and give some back.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Priority {
     Heap,
-    /// The heap, for kernel code that cannot give up half-way. It gets half of the stacks' reserve.
+    /// Another page for a stack that is deep already, and may be running away.
+    DeepGrowth,
+    /// The heap, for kernel code that cannot give up half-way.
     Privileged,
+    /// Another page for a shallow stack.
+    Growth,
+    /// Freezing and thawing. Stopping a thread frees nothing, so one that only wants to go on must be refused last.
     Stack,
     Kernel,
 }
@@ -34,7 +39,9 @@ impl Priority {
         let stacks = STACK_RESERVE + TOTAL.load(Relaxed) / STACK_RESERVE_SHARE;
         match self {
             Self::Heap => kernel + stacks,
-            Self::Privileged => kernel + stacks / 2,
+            Self::DeepGrowth => kernel + stacks * 3 / 4,
+            Self::Privileged => kernel + stacks / 3,
+            Self::Growth => kernel + stacks / 6,
             Self::Stack => kernel,
             Self::Kernel => 0,
         }
@@ -101,7 +108,7 @@ pub fn total_count() -> usize {
 /// Takes one frame, with whatever it last held.
 #[inline(always)]
 pub fn allocate(stack: &KernelStack, priority: Priority) -> Option<usize> {
-    if matches!(priority, Priority::Heap | Priority::Privileged) && priority.available() == 0 {
+    if priority < Priority::Stack && priority.available() == 0 {
         return None;
     }
     let mut cache = CACHES.get(stack).borrow_mut();

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::frames::{self, Priority};
 use super::slab::{Bin, Shelf};
-use super::{arena, class, shortage, stack};
+use super::{arena, class, scatter, shortage, stack};
 use crate::arch::{KernelStack, PAGE, Section, cpu, per_core};
 
 /// The fewest blocks that a core's bin gives back at once.
@@ -120,7 +120,8 @@ fn allocate_slowly(section: &Section, layout: Layout) -> Option<NonNull<u8>> {
         Some(class) => BINS.get(stack).take(stack, class, priority),
         None if fits_arena(layout) => arena::allocate(stack, layout.size(), priority),
         None => frames::allocate_run(stack, layout.size().div_ceil(PAGE), layout.align().div_ceil(PAGE), priority)
-            .and_then(|run| NonNull::new(run as *mut u8)),
+            .and_then(|run| NonNull::new(run as *mut u8))
+            .or_else(|| scatter::allocate(stack, layout, priority)),
     };
     section.on_kernel_stack(move |stack| {
         attempt(stack).or_else(|| {
@@ -154,6 +155,8 @@ unsafe fn free_large(section: &Section, block: NonNull<u8>, layout: Layout) {
     section.on_kernel_stack(move |stack| unsafe {
         if fits_arena(layout) {
             arena::free(stack, block, layout.size());
+        } else if scatter::holds(block.addr().get()) {
+            scatter::free(stack, block.addr().get(), layout.size().div_ceil(PAGE));
         } else {
             frames::free_run(stack, block.addr().get(), layout.size().div_ceil(PAGE));
         }

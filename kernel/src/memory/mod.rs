@@ -7,6 +7,7 @@
 //! | `0xffff_8000_0000_0000` | All free RAM, and so the heap. The kernel's image is left out. |
 //! | `0xffff_a000_0000_0000` | One record for each stack slot. |
 //! | `0xffff_b000_0000_0000` | Device registers, firmware tables and kernel stacks, with gaps between. |
+//! | `0xffff_c000_0000_0000` | Large heap blocks whose frames are not side by side. |
 //! | `0xffff_ffff_8020_0000` | The image. |
 //!
 //! A page fault can strike wherever a thread's stack is in use, inside the allocator too. So all that the fault handler
@@ -23,6 +24,7 @@ pub mod heap;
 mod paging;
 pub mod ring;
 pub mod roster;
+mod scatter;
 pub mod shortage;
 pub mod slab;
 pub mod stack;
@@ -35,3 +37,4 @@ pub use window::{map_device, map_shared};
 
 const RECORDS: usize = 0xffff_a000_0000_0000;
 const WINDOW: usize = 0xffff_b000_0000_0000;
+const SCATTERED: usize = 0xffff_c000_0000_0000;

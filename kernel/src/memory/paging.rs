@@ -35,7 +35,7 @@ const LEAF: usize = 3;
 static ROOT: AtomicUsize = AtomicUsize::new(0);
 
 #[inline(always)]
-fn frame_of(entry: u64) -> usize {
+pub(super) fn frame_of(entry: u64) -> usize {
     DIRECT_MAP + (entry & ADDRESS) as usize
 }
 
@@ -112,12 +112,19 @@ fn translate(address: usize) -> Option<(u64, usize)> {
 /// A stack page or its table may be freed meanwhile. Both stay in the direct map, so that costs only a wrong answer.
 pub fn peek(mut address: usize) -> Option<usize> {
     x86_64::VirtAddr::try_new(address as u64).ok().filter(|_| address.is_multiple_of(size_of::<usize>()))?;
-    if address < DIRECT_MAP {
-        address = translate(address).map(|(entry, offset)| frame_of(entry) + offset)?;
+    if address < DIRECT_MAP || super::scatter::holds(address) {
+        // A table that was freed may hold anything.
+        let is_ram = |&(entry, _): &(u64, usize)| entry & ADDRESS < (super::RECORDS - DIRECT_MAP) as u64;
+        address = translate(address).filter(is_ram).map(|(entry, offset)| frame_of(entry) + offset)?;
     }
     let flags = Flags::from_bits_retain(translate(address)?.0);
-    // SAFETY: mappings in the upper half are for ever.
+    // SAFETY: the other mappings in the upper half are for ever.
     (flags.contains(Flags::PRESENT) && !flags.contains(Flags::NO_CACHE)).then(|| unsafe { arch::read_racily(address) })
+}
+
+/// The entry of a page that [`map`] has mapped, or of its neighbour in the same table.
+pub(super) fn entry(address: usize) -> &'static AtomicU64 {
+    walk(address, LEAF, |_| None).expect("kernel tables are for ever")
 }
 
 /// Empty last-level tables, linked through their first entries, which the CPU sees as not present.

@@ -58,6 +58,8 @@ impl Route {
 
     #[inline(never)]
     fn find_and_send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) {
+        // The packet may have to wait on the heap, and its sender cannot be told if that is full.
+        let _section = crate::arch::Section::enter();
         match (config::next_hop(self.destination), link::get()) {
             (NextHop::Local, _) => loopback::send(gather(shape.len, fill)),
             (NextHop::Broadcast, Some(link)) => link.send_ip(EthernetAddress::BROADCAST, shape, fill),

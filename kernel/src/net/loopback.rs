@@ -12,6 +12,8 @@ use crate::time::Instant;
 
 /// The share of RAM that may wait for delivery.
 const QUEUE_SHARE: usize = 32;
+/// What may wait while the heap is down to its reserve.
+const SHORT_BYTES: usize = 32 << 10;
 
 struct Queue {
     packets: Vec<Vec<u8>>,
@@ -22,7 +24,9 @@ static QUEUE: Monitor<Queue> = Monitor::new(Queue { packets: Vec::new(), bytes: 
 
 pub(super) fn send(packet: Vec<u8>) {
     let mut queue = QUEUE.lock();
-    if queue.bytes + packet.len() > super::ram() / QUEUE_SHARE || queue.bytes > 0 && crate::memory::heap::is_short() {
+    if queue.bytes + packet.len() > super::ram() / QUEUE_SHARE
+        || queue.bytes > SHORT_BYTES && crate::memory::heap::is_short()
+    {
         return COUNT.over_limit.add(1);
     }
     queue.bytes += packet.len();

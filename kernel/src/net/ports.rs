@@ -16,10 +16,14 @@ const SHARDS: usize = 32;
 
 pub(super) const EXHAUSTED: io::Error = io::Error::message(ErrorKind::AddrNotAvailable, "every local port is in use");
 
-/// Every port that a socket may be given unasked, from a random one on (RFC 6056, 3.3.1).
+/// Every port that a socket may be given unasked, from a random one on (RFC 6056, 3.3.1), in steps of a random length.
+/// With steps of one, taken ports would gather in runs that each search had to cross.
 pub(super) fn ephemeral() -> impl Iterator<Item = u16> {
-    let first = EPHEMERAL.start() + (random::next() % EPHEMERAL.len() as u64) as u16;
-    (first..=*EPHEMERAL.end()).chain(*EPHEMERAL.start()..first)
+    /// The prime factors of the number of ports, multiplied. A step that has neither visits every port.
+    const FACTORS: usize = 2 * 3;
+    let (count, random) = (EPHEMERAL.len(), random::next() as usize);
+    let (first, step) = (random % count, random / count % count * FACTORS + 1);
+    (0..count).map(move |index| EPHEMERAL.start() + ((first + index * step) % count) as u16)
 }
 
 type Shard<T> = SpinLock<BTreeMap<(u16, Ipv4Addr), Arc<T>>>;

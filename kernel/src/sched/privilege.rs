@@ -4,6 +4,8 @@ use core::marker::PhantomData;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::block::Block;
+use super::{StopCause, stop_current};
+use crate::arch::backtrace::Frame;
 
 /// A block's `panics` counts panics below this bit, and privileges from it on. Both open the same reserves.
 const PRIVILEGE: u8 = 1 << 4;
@@ -17,8 +19,12 @@ const PRIVILEGE: u8 = 1 << 4;
 pub struct Privilege(PhantomData<*const ()>);
 
 impl Privilege {
+    /// Stops a thread that is past its limit already, on pages that an earlier privilege left it.
     #[inline]
     pub fn take() -> Self {
+        if Block::current().stack().is_some_and(|stack| stack.top() - Frame::here().sp > stack.limit()) {
+            stop_current(StopCause::Overflow);
+        }
         change(|count| count + PRIVILEGE);
         Self(PhantomData)
     }

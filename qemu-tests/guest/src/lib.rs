@@ -2,7 +2,12 @@
 
 #![no_std]
 
+extern crate alloc;
+
 pub mod workload;
+
+use alloc::vec::Vec;
+use core::hint::black_box;
 
 use hata::settings;
 use hata::time::Duration;
@@ -41,22 +46,17 @@ pub fn at_depth<T>(bytes: usize, work: &mut dyn FnMut() -> T) -> T {
     result.expect("`work` has returned")
 }
 
-/// Seeded random numbers (SplitMix64).
-pub struct Random(u64);
-
-impl Random {
-    /// The same seed gives the same numbers.
-    pub fn new(seed: usize) -> Self {
-        Self(seed as u64)
+/// Takes all of the heap but about `spare` bytes.
+pub fn hoard(spare: usize) -> Vec<Vec<u8>> {
+    let (mut hoard, kept) = (Vec::with_capacity(1000), Vec::<u8>::with_capacity(spare));
+    for size in (12..32).rev().map(|bits| 1 << bits) {
+        let mut block = Vec::new();
+        while hoard.len() < hoard.capacity() && block.try_reserve_exact(size).is_ok() {
+            hoard.push(core::mem::take(&mut block));
+        }
     }
-
-    /// A number in `0..bound`.
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ mixed >> 31) as usize % bound
-    }
+    drop(black_box(kept));
+    hoard
 }
 
 /// Puts the settings back when it is dropped, for the next test of the boot.

@@ -2,11 +2,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Stack;
 use super::freezer;
 use super::keeper::{self, Keeper};
 use super::pages::Pages;
 use super::residency::{Flag, Phase};
+use super::{KEPT_PAGES, Stack};
 
 use crate::arch::{KernelStack, PAGE, clock, cpu, fatal, traps};
 use crate::memory::frames::Priority;
@@ -109,7 +109,8 @@ fn bring_in_here(kernel: &KernelStack, stack: &'static Stack, depth: u32, priori
         Phase::Resident => {}
     }
     while pages.count() < depth {
-        pages.grow(&mut keeper.supplies, &[], priority)?;
+        let growth = if pages.count() < KEPT_PAGES { Priority::Growth } else { Priority::DeepGrowth };
+        pages.grow(&mut keeper.supplies, &[], if priority == Priority::Kernel { priority } else { growth })?;
         keeper::count_growth(stack);
     }
     Some(())

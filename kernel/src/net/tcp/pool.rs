@@ -15,6 +15,8 @@ const BUDGET_SHARE: usize = 4;
 /// The share of RAM, and the bytes, that a core keeps in spares of each size.
 const SPARE_SHARE: usize = 256;
 const MAX_SPARE: usize = 1024 * KIB;
+/// What small engines may take of the heap's reserve, so that connections go on, a few at a time, when it is full.
+const RESERVE_BYTES: usize = 128 * KIB;
 const SHELVES: usize = 16;
 
 /// A connection starts small, and keeps the largest size that it has needed.
@@ -99,8 +101,10 @@ pub(super) fn take(size: Size) -> Option<Box<Engine>> {
     if pressure() >= if size == Size::Small { Pressure::Full } else { Pressure::Heavy } {
         return None;
     }
+    let fits_reserve = || size == Size::Small && COUNT.buffer_bytes.get() < RESERVE_BYTES;
     let spare = shelf().0.lock()[size as usize].pop();
-    let engine = spare.or_else(|| (!heap::is_short()).then(|| Engine::new(size.buffers()).map(Box::new))?)?;
+    let engine = spare
+        .or_else(|| (fits_reserve() || !heap::is_short()).then(|| Engine::new(size.buffers()).map(Box::new))?)?;
     COUNT.buffer_bytes.add(size.bytes());
     Some(engine)
 }

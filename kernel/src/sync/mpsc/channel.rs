@@ -54,6 +54,12 @@ impl<T> Messages<T> {
         usize::from(self.first.is_some()) + self.rest.len()
     }
 
+    /// Says whether another message fits, or memory could be had for it.
+    #[inline(always)]
+    fn reserve(&mut self) -> bool {
+        self.len() == 0 || self.rest.len() < self.rest.capacity() || self.rest.try_reserve(1).is_ok()
+    }
+
     #[inline(always)]
     fn push(&mut self, message: T) {
         if self.len() == 0 { self.first = Some(message) } else { self.rest.push_back(message) }
@@ -104,6 +110,9 @@ impl<T> Channel<T> {
             };
             if state.messages.len() == 0 {
                 return offer(&mut state, message, wait);
+            } else if state.messages.len() < state.capacity {
+                drop(state);
+                cannot_grow();
             }
             if let Err(error) = state.wait(Queue::Senders as usize, wait) {
                 return Err(SendTimeoutError::after(error, message));
@@ -171,12 +180,18 @@ impl<T> Channel<T> {
     }
 }
 
+/// For a send that was refused for want of memory alone. The lock is open, since unwinding drops the message.
+#[cold]
+pub(super) fn cannot_grow() -> ! {
+    panic!("out of memory: a channel cannot hold another message")
+}
+
 #[inline(always)]
 fn put<T>(state: &mut Locked<'_, T>, message: T) -> Result<(), TrySendError<T>> {
     if state.receivers == 0 {
         return Err(TrySendError::Disconnected(message));
     }
-    let has_room = state.messages.len() < state.capacity;
+    let has_room = state.messages.len() < state.capacity && state.messages.reserve();
     let awaited = (has_room || state.capacity == 0) && state.wake_one(Queue::Receivers as usize);
     if !has_room && !awaited {
         return Err(TrySendError::Full(message));

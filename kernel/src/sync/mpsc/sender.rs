@@ -13,7 +13,10 @@ impl<T> Sender<T> {
     /// Sends a message. It never waits, so it fails only if every receiver is gone.
     #[inline]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        self.0.try_send(message).map_err(|refused| SendError::Disconnected(refused.into_inner()))
+        self.0.try_send(message).map_err(|refused| match refused {
+            TrySendError::Disconnected(message) => SendError::Disconnected(message),
+            TrySendError::Full(_) => super::channel::cannot_grow(),
+        })
     }
 }
 

@@ -29,7 +29,7 @@ fn fail(what: Arguments) -> ! {
     settings::set_fail_allocations(None);
     settings::set_preempt_always(false);
     println!("stress: FAILED with seed {}: {what}", SEED.load(Relaxed));
-    println!("{:?}\n{:?}\n{:?}\n{:?}", diag::memory(), diag::stacks(), diag::carriers(), hata::net::stats());
+    println!("{}{}\n{:?}", diag::dump(diag::Format::Grouped), diag::metrics(), hata::net::stats());
     hata::process::exit(1)
 }
 

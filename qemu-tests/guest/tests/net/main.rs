@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod exhaustion;
 mod http;
 mod tcp;
 mod udp;

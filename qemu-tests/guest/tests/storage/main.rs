@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod block;
+mod exhaustion;
 mod files;
 mod pci;
 

@@ -1,13 +1,12 @@
-//! The allocator, and running out of memory.
+//! The allocator.
 
 use alloc::alloc::{Layout, alloc, dealloc};
 use alloc::vec::Vec;
 use core::hint::black_box;
-use core::sync::atomic::{AtomicUsize, Ordering::*};
 
-use guest_tests::{Random, scale, wait_until};
-use hata::thread::{self, Builder, SpawnError};
-use hata::{diag, settings};
+use fastrand::Rng;
+use guest_tests::{scale, wait_until};
+use hata::{diag, settings, thread};
 
 struct Filled {
     bytes: &'static mut [u8],
@@ -15,9 +14,9 @@ struct Filled {
 }
 
 impl Filled {
-    fn new(random: &mut Random) -> Self {
-        let (size_bits, align_bits) = (4 + random.below(13), random.below(14).saturating_sub(random.below(14)));
-        let layout = Layout::from_size_align(1 + random.below(1 << size_bits), 1 << align_bits).unwrap();
+    fn new(random: &mut Rng) -> Self {
+        let (size_bits, align_bits) = (4 + random.usize(..13), random.usize(..14).saturating_sub(random.usize(..14)));
+        let layout = Layout::from_size_align(1 + random.usize(..1 << size_bits), 1 << align_bits).unwrap();
         // SAFETY: the size is not zero, and the block is filled before it is read.
         let bytes = unsafe {
             let block = alloc(layout);
@@ -41,10 +40,10 @@ impl Drop for Filled {
 fn blocks_of_every_shape_stay_apart_and_their_memory_comes_back() {
     let before = diag::memory().free_bytes;
     let churn = |seed| {
-        let mut random = Random::new(seed);
+        let mut random = Rng::with_seed(seed);
         let mut blocks: Vec<_> = (0..300).map(|_| Filled::new(&mut random)).collect();
         for _ in 0..scale(1000, 100_000) {
-            let index = random.below(blocks.len());
+            let index = random.usize(..blocks.len());
             blocks[index] = Filled::new(&mut random);
         }
         blocks
@@ -74,54 +73,4 @@ fn one_block_can_take_most_of_ram() {
     let mut block = Vec::<u8>::new();
     assert!(block.try_reserve_exact(diag::memory().total_bytes).is_err());
     assert!(block.try_reserve_exact(diag::memory().free_bytes / 10 * 8).is_ok());
-}
-
-/// Takes all of the heap but about `spare` bytes.
-fn hoard(spare: usize) -> Vec<Vec<u8>> {
-    let (mut hoard, kept) = (Vec::with_capacity(1000), Vec::<u8>::with_capacity(spare));
-    for size in (12..32).rev().map(|bits| 1 << bits) {
-        let mut block = Vec::new();
-        while hoard.len() < hoard.capacity() && block.try_reserve_exact(size).is_ok() {
-            hoard.push(core::mem::take(&mut block));
-        }
-    }
-    drop(black_box(kept));
-    hoard
-}
-
-#[hata::test(alone)]
-fn a_failed_allocation_ends_only_the_thread_that_asked() {
-    let greedy = thread::spawn(|| {
-        let (_hoard, mut more) = (hoard(0), Vec::with_capacity(0));
-        loop {
-            more.push(black_box(alloc::boxed::Box::new([0u8; 200])));
-        }
-    });
-    assert!(greedy.join().unwrap_err().panic_message().unwrap().starts_with("out of memory"));
-    assert_eq!(thread::spawn(|| alloc::vec![1u8; 1 << 20].len()).join().unwrap(), 1 << 20);
-}
-
-#[hata::test(alone)]
-fn spawning_is_refused_in_time_for_the_other_threads_to_carry_on() {
-    static PARKS: AtomicUsize = AtomicUsize::new(0);
-    let park_twice = || (0..2).for_each(|_| (PARKS.fetch_add(1, Relaxed), thread::park()).1);
-    let mut threads = Vec::with_capacity(100_000);
-    let ballast = hoard(diag::memory().total_bytes / 32 + (6 << 20));
-    let refusal = loop {
-        match Builder::new().spawn(park_twice) {
-            Ok(handle) => threads.push(handle),
-            Err(error) => break error,
-        }
-    };
-    assert!(refusal == SpawnError::OutOfMemory && threads.len() > 1000, "{refusal} after {}", threads.len());
-    wait_until(|| PARKS.load(Relaxed) == threads.len());
-
-    let the_rest = hoard(0);
-    threads.iter().for_each(|handle| handle.thread().unpark());
-    wait_until(|| PARKS.load(Relaxed) == 2 * threads.len());
-    threads.iter().for_each(|handle| handle.thread().unpark());
-    threads.into_iter().for_each(|handle| handle.join().unwrap());
-    drop(the_rest);
-    assert!(thread::spawn(|| true).join().unwrap());
-    drop(ballast);
 }

@@ -9,6 +9,7 @@ mod builder;
 mod channels;
 mod events;
 mod executor;
+mod exhaustion;
 mod heap;
 mod locals;
 mod locks;

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::hint::{black_box, spin_loop};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
-use guest_tests::{Random, Restore, scale, wait_until};
+use fastrand::Rng;
+use guest_tests::{Restore, scale, wait_until};
 use hata::thread::{self, Builder, Interrupted, JoinHandle, ParkReason, ThreadState};
 use hata::time::{Duration, Instant};
 use hata::{diag, settings};
@@ -155,6 +156,25 @@ fn a_pinned_spinner_strands_no_thread_on_its_core() {
     }
 }
 
+#[hata::test]
+fn an_idle_core_starts_a_woken_thread_whose_waker_computes_on() {
+    if settings::cores() == 1 {
+        return;
+    }
+    let _restore = Restore::settings();
+    settings::set_time_slice(None).unwrap();
+    for _ in 0..20 {
+        // Hand-offs first, so that the idle cores have stopped asking to be told of each.
+        ping_pong(|trip| trip < 100);
+        let started = flag();
+        let woken = thread::spawn(move || (thread::park(), started.store(true, Release)));
+        crate::support::until_parked(woken.thread());
+        woken.thread().unpark();
+        spin_until(started);
+        assert!(woken.join().is_ok());
+    }
+}
+
 /// Two threads wake each other until `go_on` says no, and return the number of round trips.
 fn ping_pong(mut go_on: impl FnMut(usize) -> bool) -> usize {
     let (caller, done) = (thread::current(), flag());
@@ -210,12 +230,12 @@ fn a_time_out_that_races_with_an_unpark_loses_nothing() {
         }
         rounds
     });
-    let mut random = Random::new(1);
+    let mut random = Rng::with_seed(1);
     for round in 1..=rounds {
         while ROUND.load(Acquire) < round {
             thread::park();
         }
-        let moment = Instant::now() + Duration::from_micros(random.below(64) as u64);
+        let moment = Instant::now() + Duration::from_micros(random.u64(..64));
         while Instant::now() < moment {}
         parker.thread().unpark();
         RELEASED.store(round, Release);
@@ -228,10 +248,10 @@ fn a_time_out_that_races_with_an_unpark_loses_nothing() {
 fn wake_ups_reach_a_core_at_any_stage_of_going_idle() {
     let rounds = scale(2000, 100_000);
     let relay = move |partner: thread::Thread, seed| {
-        let mut random = Random::new(seed);
+        let mut random = Rng::with_seed(seed);
         for _ in 0..rounds {
             thread::park();
-            (0..random.below(20_000)).for_each(|step| _ = black_box(step));
+            (0..random.usize(..20_000)).for_each(|step| _ = black_box(step));
             partner.unpark();
         }
     };
@@ -248,9 +268,9 @@ fn wake_ups_reach_a_core_at_any_stage_of_going_idle() {
 #[hata::test]
 fn sleeps_never_end_early_and_time_never_runs_backwards() {
     static LATEST: AtomicUsize = AtomicUsize::new(0);
-    let (origin, mut random) = (Instant::now(), Random::new(2));
+    let (origin, mut random) = (Instant::now(), Rng::with_seed(2));
     join_all((0..2000).map(|_| {
-        let length = Duration::from_micros(random.below(80_000) as u64);
+        let length = Duration::from_micros(random.u64(..80_000));
         thread::spawn(move || {
             let start = Instant::now();
             thread::sleep(length).unwrap();

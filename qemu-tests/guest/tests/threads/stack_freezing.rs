@@ -4,7 +4,8 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
-use guest_tests::{Random, Restore, at_depth, scale, wait_until};
+use fastrand::Rng;
+use guest_tests::{Restore, at_depth, scale, wait_until};
 use hata::thread::{self, Builder, JoinHandle, StackUse};
 use hata::time::Duration;
 use hata::{diag, settings, sync};
@@ -118,16 +119,16 @@ fn stacks_grow_freeze_and_go_while_others_contend_for_locks() {
     settings::set_time_slice(Some(Duration::from_micros(200))).unwrap();
     let rounds = scale(30, 3000);
     let churn = move |seed| {
-        let mut random = Random::new(seed);
+        let mut random = Rng::with_seed(seed as u64);
         for _ in 0..rounds {
-            let (levels, micros) = (random.below(150), random.below(3000) as u64);
+            let (levels, micros) = (random.usize(..150), random.u64(..3000));
             let child = thread::spawn(move || {
                 patterned(seed, levels, &|| {
                     LOCK.lock().push(levels);
                     thread::sleep(Duration::from_micros(micros)).unwrap();
                 });
             });
-            patterned(!seed >> 1, random.below(40), &thread::yield_now);
+            patterned(!seed >> 1, random.usize(..40), &thread::yield_now);
             child.join().unwrap();
         }
     };
