@@ -236,9 +236,12 @@ pub(crate) fn says_std(package: &Package) -> bool {
     package.metadata["hata"]["std"] == true
 }
 
-/// Whether it is written for the kernel, without `std`.
+/// Whether it is written for the kernel, without `std`. A package that depends on it only under `cfg(unix)` is not.
 fn is_native(package: &Package) -> bool {
-    !says_std(package) && (package.name == KERNEL || package.dependencies.iter().any(|on| on.name == KERNEL))
+    let is_for_the_host =
+        |on: &cargo_metadata::Dependency| on.target.as_ref().is_some_and(|cfg| cfg.to_string() == "cfg(unix)");
+    let needs_kernel = package.dependencies.iter().any(|on| on.name == KERNEL && !is_for_the_host(on));
+    !says_std(package) && (package.name == KERNEL || needs_kernel)
 }
 
 fn compile(mut cargo: Command, build: &Build, std: bool) -> Result<Vec<Program>> {

@@ -134,6 +134,11 @@ impl<S: Storage> Volume<S> {
         u64::from(self.table.free()) * u64::from(self.layout.cluster_size)
     }
 
+    /// Why it cannot be changed, if it cannot.
+    pub fn refusal(&self) -> Option<Error> {
+        self.refusal
+    }
+
     /// A count that rises whenever a change begins.
     pub fn changes(&self) -> u64 {
         self.changes

@@ -72,30 +72,35 @@ fn frame_at(log: &[u8], salt: u32, offset: usize) -> Option<&[u8]> {
     rest.get(..(len as usize).checked_sub(HEAD)?).filter(|records| checksum(salt, offset, records) == sum)
 }
 
+/// Passes every committed record in `bytes` to `apply`, in order. Returns the salt, and where the next frame goes.
+pub fn replay(bytes: &[u8], mut apply: impl FnMut(&[u8], Option<&[u8]>)) -> io::Result<(u32, usize)> {
+    let refuse = |why: core::fmt::Arguments<'_>| io::Error::new(ErrorKind::InvalidData, format!("{PATH} {why}"));
+    let salt = match bytes.strip_prefix(MAGIC).and_then(split_head) {
+        Some((VERSION, salt, _)) => salt,
+        Some((other, ..)) => {
+            return Err(refuse(format_args!("has format {other}, and this program reads {VERSION}")));
+        }
+        None => return Err(refuse(format_args!("is not a log of this program"))),
+    };
+    let mut end = ALIGN;
+    while let Some(records) = frame_at(bytes, salt, end) {
+        decode(records, &mut apply).ok_or_else(|| refuse(format_args!("has a bad record after byte {end}")))?;
+        end += (HEAD + records.len()).next_multiple_of(ALIGN);
+    }
+    // A crash can tear only the last frame, and never the first, which was whole before the file got its name.
+    if end == ALIGN || (end..bytes.len()).step_by(ALIGN).any(|later| frame_at(bytes, salt, later).is_some()) {
+        return Err(refuse(format_args!("is damaged at byte {end}")));
+    }
+    Ok((salt, end))
+}
+
 impl Log {
-    /// Passes every committed record to `apply`, in order. Makes an empty log if there is none.
-    pub fn open(mut apply: impl FnMut(&[u8], Option<&[u8]>)) -> io::Result<Self> {
+    /// Replays the log, or makes an empty one if there is none.
+    pub fn open(apply: impl FnMut(&[u8], Option<&[u8]>)) -> io::Result<Self> {
         if !fs::exists(PATH)? {
             return Self::replace(&[]);
         }
-        let refuse = |why: core::fmt::Arguments<'_>| io::Error::new(ErrorKind::InvalidData, format!("{PATH} {why}"));
-        let bytes = fs::read(PATH)?;
-        let salt = match bytes.strip_prefix(MAGIC).and_then(split_head) {
-            Some((VERSION, salt, _)) => salt,
-            Some((other, ..)) => {
-                return Err(refuse(format_args!("has format {other}, and this program reads {VERSION}")));
-            }
-            None => return Err(refuse(format_args!("is not a log of this program"))),
-        };
-        let mut end = ALIGN;
-        while let Some(records) = frame_at(&bytes, salt, end) {
-            decode(records, &mut apply).ok_or_else(|| refuse(format_args!("has a bad record after byte {end}")))?;
-            end += (HEAD + records.len()).next_multiple_of(ALIGN);
-        }
-        // A crash can tear only the last frame, and never the first, which was whole before the file got its name.
-        if end == ALIGN || (end..bytes.len()).step_by(ALIGN).any(|later| frame_at(&bytes, salt, later).is_some()) {
-            return Err(refuse(format_args!("is damaged at byte {end}")));
-        }
+        let (salt, end) = replay(&fs::read(PATH)?, apply)?;
         let file = File::options().write(true).open(PATH)?;
         Ok(Self { file, end: end as u64, salt })
     }
