@@ -31,9 +31,9 @@ pub struct Buffer {
 
 /// Keeps a store to the ring ahead of the next load from it.
 ///
-/// With one emulated core, QEMU 7.2 leaves fences out although its devices run on another host thread, and under load an
-/// interrupt or a notification is lost. It reads the time-stamp counter under a lock, which is a fence on the host; a
-/// real CPU takes only a few cycles for that.
+/// QEMU 7.2 drops every fence on a machine of one core (`tcg_gen_mb` emits one only under `CF_PARALLEL`), although its
+/// devices run on another host thread. So under load an interrupt or a notification is lost. It reads the time-stamp
+/// counter under a spin lock (`cpu_get_ticks`), which is a fence on an x86 host; a real CPU takes a few cycles for that.
 #[inline]
 fn fence_against_device() {
     fence(Ordering::SeqCst);

@@ -3,8 +3,10 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicPtr, Ordering, fence};
 
+use x86_64::registers::model_specific::{ApicBase, ApicBaseFlags};
+
 use super::traps::{EDGE_VECTORS, KICK, SPURIOUS_VECTOR, TIMER};
-use super::{Section, core_id, cpu};
+use super::{Section, core_id, cpu, fatal};
 
 // Register offsets (SDM table 11-1).
 const ID: usize = 0x20;
@@ -48,6 +50,15 @@ fn read(register: usize) -> u32 {
 fn write(register: usize, value: u32) {
     // SAFETY: as in `read`.
     unsafe { REGISTERS.load(Ordering::Relaxed).byte_add(register).write_volatile(value) }
+}
+
+/// Stops the boot unless this core's APIC answers at its registers in memory (SDM 11.12.1).
+pub(super) fn require() {
+    if !raw_cpuid::CpuId::new().get_feature_info().is_some_and(|cpu| cpu.has_apic()) {
+        fatal(format_args!("this CPU has no local APIC, or the firmware has turned it off"));
+    } else if ApicBase::read().1.contains(ApicBaseFlags::X2APIC_ENABLE) {
+        fatal(format_args!("the firmware left the local APIC in x2APIC mode; Hata needs xAPIC mode"));
+    }
 }
 
 /// Says where the registers are.

@@ -95,6 +95,7 @@ pub unsafe fn enter(id: usize) {
     if !features.is_some_and(|features| features.has_execute_disable()) {
         super::fatal(format_args!("this CPU cannot mark data as not executable (it lacks NX)"));
     }
+    super::apic::require();
     // SAFETY: these only add checks, turn caching on, and let kernel mappings outlast a TLB flush.
     unsafe {
         Efer::update(|flags| flags.insert(EferFlags::NO_EXECUTE_ENABLE));

@@ -18,6 +18,11 @@ hata_arguments:
 .code32
 hata_pvh_start:
     cli
+    movl %ebx, %edi
+    movl $0x80000001, %eax
+    cpuid
+    btl $29, %edx                       // long mode
+    jnc pvh_refuse
     lgdt pvh_gdt_pointer + {to_physical}
     movl $(pvh_pml4 + {to_physical}), %eax
     movl %eax, %cr3
@@ -30,8 +35,24 @@ hata_pvh_start:
     movl $0x80000001, %eax              // CR0.PG and PE
     movl %eax, %cr0
     ljmp $8, $(2f + {to_physical})
+
+// What `fatal` does, for a CPU that cannot run compiled code.
+pvh_refuse:
+    movl $(pvh_refusal + {to_physical}), %esi
+    movl $(pvh_refusal_end - pvh_refusal), %ecx
+    movw ${console_port}, %dx
+    cld
+    rep outsb
+    movb ${fatal_status}, %al
+    outb %al, ${status_port}
+    outb %al, ${exit_port}
+    hlt
+pvh_refusal:
+    .ascii "hata: fatal: this CPU has no 64-bit mode\n"
+pvh_refusal_end:
+
 .code64
-2:  movl %ebx, %edi
+2:  movl %edi, %edi
     movq ${from_pvh}, %rsi
     movq $3f, %rax
     jmp *%rax

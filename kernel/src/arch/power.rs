@@ -8,11 +8,11 @@ use x86_64::instructions::{hlt, interrupts, port::Port};
 use super::serial;
 
 /// QEMU's `isa-debugcon`, where the runner reads the whole status byte.
-const STATUS_PORT: u16 = 0xe9;
+pub(super) const STATUS_PORT: u16 = 0xe9;
 /// QEMU's `isa-debug-exit`.
-const EXIT_PORT: u16 = 0xf4;
+pub(super) const EXIT_PORT: u16 = 0xf4;
 /// `EX_SOFTWARE`.
-const FATAL_STATUS: u8 = 70;
+pub(super) const FATAL_STATUS: u8 = 70;
 
 /// Stops the machine with an exit status. Without QEMU's exit device it says so, and this core halts.
 pub fn off(status: u8) -> ! {

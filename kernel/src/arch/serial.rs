@@ -8,7 +8,7 @@ use uart_16550::{Config, Uart16550};
 
 use super::SpinLock;
 
-const COM1: u16 = 0x3f8;
+pub(super) const COM1: u16 = 0x3f8;
 /// The ISA interrupt that an arriving byte fires.
 pub const INTERRUPT: u8 = 4;
 

@@ -31,3 +31,19 @@ fn each_program_that_must_not_compile_fails_for_its_stated_reason() -> Result<()
     assert_eq!(refused.len(), fences.lines().count(), "only {refused:#?} were refused, of\n{fences}\n{errors}");
     Ok(())
 }
+
+#[test]
+fn each_scenario_names_tests_that_exist() -> Result<()> {
+    let page = std::fs::read_to_string(checkout().join("docs/testing.md"))?;
+    let (_, table) = page.split_once("## Scenarios").expect("the page has that heading");
+    let functions = output_of(
+        Command::new("grep")
+            .args(["-rhE", "^fn ", "qemu-tests/tests", "qemu-tests/guest/tests"])
+            .current_dir(checkout()),
+    )?;
+    let cells = table.lines().filter_map(|row| row.rsplit('|').nth(1));
+    let names: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let missing: Vec<_> = names.iter().filter(|name| !functions.contains(&format!("fn {name}("))).collect();
+    assert!(names.len() > 25 && missing.is_empty(), "{missing:?}");
+    Ok(())
+}

@@ -43,6 +43,13 @@ fn an_overflow_names_its_thread_function_and_line() -> Result<()> {
 }
 
 #[test]
+fn an_overflow_stops_one_thread_in_a_release_build_too() -> Result<()> {
+    let output = machine().args(["overflow"]).boot(&release_example("probe")?)?.expect_exit(0)?;
+    assert!(output.contains("'diver'") && output.contains("the joiner was told"), "{output}");
+    Ok(())
+}
+
+#[test]
 fn settings_are_read_as_people_type_them_and_hidden_from_the_program() -> Result<()> {
     let show = |settings: &[&str]| probe(machine(), &[&["settings"], settings].concat(), 0);
     assert_eq!(show(&[])?, "2 Some(2ms) 1048576 None 100ms 2\n");

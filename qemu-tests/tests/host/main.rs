@@ -7,9 +7,11 @@ mod storage;
 
 mod command;
 mod documentation;
+mod fence;
 mod harness;
 mod kernel;
 mod machines;
+mod matrix;
 mod monitoring;
 mod own_crate;
 mod setup;

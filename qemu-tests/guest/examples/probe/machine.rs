@@ -1,5 +1,6 @@
 //! Exercises the cores, the clock and the RAM.
 
+use alloc::string::ToString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::iter;
@@ -36,6 +37,16 @@ pub fn use_every_core() {
         spinner.join().and(sleeper.join()).unwrap();
     }
     println!("{} cores ran threads and preempted them", cores());
+}
+
+/// Uses each part of the machine, and says what came of it.
+pub fn tour() {
+    use_every_core();
+    let disk = hata::fs::write("/tour", b"was here").and_then(|()| hata::fs::read_to_string("/tour"));
+    println!("disk: {}", disk.unwrap_or_else(|error| error.to_string()));
+    // The lease comes from outside, through the card and its interrupt.
+    let address = hata::net::config().map(|config| config.address.to_string());
+    println!("card: {}", address.unwrap_or_else(|error| error.to_string()));
 }
 
 /// Prints the time for ever, as each core in turn reads it.

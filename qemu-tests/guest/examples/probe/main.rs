@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+mod fence;
 mod kernel;
 mod machine;
 #[cfg(test)]
@@ -35,6 +36,8 @@ fn main() -> Result<(), &'static str> {
         "overflow" => kernel::overflow(),
         "million" => kernel::park_a_million(),
         "cores" => machine::use_every_core(),
+        "fence" => fence::race_the_device(),
+        "tour" => machine::tour(),
         "clock" => machine::report_the_time(),
         "ram" => machine::echo_through_high_ram().unwrap(),
         "work" => watched::work(&args[2]),
