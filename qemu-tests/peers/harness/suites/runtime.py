@@ -57,7 +57,7 @@ VARIANTS = {
     ("loom", "mutex"): ["lock", "synchronized"],
 }
 # These take up to a minute each to run out of memory, so they are tried only on request.
-TOO_BIG = {("may", "skynet"), ("may", "sleep_many"), ("may", "park_1k_1m")}
+TOO_BIG = {("may", "skynet"), ("may", "sleep_many"), ("may", "park_1k_1m"), ("go", "park_1k_1m")}
 
 
 def measure(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:

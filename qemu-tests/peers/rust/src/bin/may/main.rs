@@ -22,7 +22,8 @@ fn main() {
         "mutex" | "rwlock" | "mpmc" | "scope_cancel" | "http" => 1001,
         _ => relay.map_or(16, |(_, n)| n + 1),
     };
-    let extra_kib = relay.map_or(if name == "tree" { 8 } else { 0 }, |(kib, _)| kib);
+    // Pages that are never touched cost nothing.
+    let extra_kib = relay.map_or(if matches!(name, "tree" | "lateness") { 64 } else { 0 }, |(kib, _)| 2 * kib);
     may::config().set_stack_size((STACK_BYTES + extra_kib * 1024) / size_of::<usize>()).set_pool_capacity(pool);
     go!(|| ()).join().unwrap();
     println!("start");
