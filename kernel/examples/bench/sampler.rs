@@ -8,7 +8,7 @@ use hata::time::{Duration, Instant};
 const MIN_SAMPLES: usize = 4;
 const MAX_SAMPLES: usize = 400;
 /// A workload so slow that it has used this much time beyond its budget makes do with fewer than [`MIN_SAMPLES`].
-const OVERTIME: Duration = Duration::from_secs(5);
+const OVERTIME: Duration = Duration::from_secs(3);
 
 pub struct Sampler {
     name: &'static str,

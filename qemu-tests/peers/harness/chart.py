@@ -15,7 +15,17 @@ BARS_SHARE = 0.84  # of a row's height
 
 def prepare() -> None:
     if not (LIBRARIES / "matplotlib").exists():
-        sh(sys.executable, "-m", "pip", "install", "--quiet", "--target", LIBRARIES, "matplotlib")
+        sh(
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-warn-conflicts",
+            "--target",
+            LIBRARIES,
+            "matplotlib",
+        )
 
 
 def draw(machines: Machines, path: Path) -> None:

@@ -94,7 +94,7 @@ def parser() -> argparse.ArgumentParser:
     comparer.add_argument("--only", type=systems, default=SYSTEMS, metavar="SYSTEM,...")
     everything = list(ROWS.values())
     comparer.add_argument("--workload", type=rows, default=everything, metavar="NAME,...", help="rows, globs or suites")
-    comparer.add_argument("--seconds", type=float, default=0.8, help="how long to sample a row; the JVM gets longer")
+    comparer.add_argument("--seconds", type=float, default=0.5, help="how long to sample a row; the JVM gets longer")
     comparer.add_argument("--results", type=Path, metavar="FILE", help="add to this file, and report on all of it")
     comparer.add_argument("--insist", action="store_true", help="also try the sizes that a peer is known not to fit")
     comparer.add_argument("--verbose", action="store_true", help="copy the guests' consoles to stderr")

@@ -7,7 +7,7 @@ from ..model import HATA, Result, Row, Suite, Trial
 from ..payloads import command
 from ..sampling import SPARE_SECONDS, sample
 
-JIT_FACTOR = 1.5  # how much longer the JVM is sampled
+JIT_FACTOR = 2  # how much longer the JVM is sampled
 JIT_SECONDS = 20  # the most that it takes to warm up first
 SLEEP_MS = 1000
 
