@@ -1,7 +1,7 @@
 //! The kernel's spin lock.
 
-use core::mem;
-use core::ops::{Deref, DerefMut};
+use core::ops::{Deref, DerefMut, Range};
+use core::{iter, mem};
 
 use spin::mutex::SpinMutex;
 
@@ -10,6 +10,17 @@ use super::Section;
 /// Looks at a taken lock between two `pause`s. Holders leave within tens of instructions, and a `pause` can cost a trip
 /// to the hypervisor.
 const LOOKS_PER_PAUSE: usize = 256;
+
+/// The `pause`s for which a patient core first leaves a taken lock alone, and the most.
+const PATIENCE: Range<usize> = 8..64;
+
+/// Watches for about as long as a park and its wake-up would take, or until another core has made `is_over` true.
+#[inline(always)]
+pub fn linger(is_over: impl Fn() -> bool) {
+    if super::core_count() > 1 {
+        (0..LOOKS_PER_PAUSE).any(|_| is_over());
+    }
+}
 
 /// A spin lock whose guard is a kernel [`Section`], so that its holder is never preempted.
 pub struct SpinLock<T>(SpinMutex<T>);
@@ -32,6 +43,27 @@ impl<T> SpinLock<T> {
         let section = Section::enter();
         self.acquire();
         SpinGuard { lock: self, section }
+    }
+
+    /// As [`Self::lock`], for a lock that threads take in long runs. A core that finds it taken keeps away for a while,
+    /// so that the cache line changes cores once for each run, and not for each use.
+    #[inline(always)]
+    pub fn lock_patiently(&self) -> SpinGuard<'_, T> {
+        let section = Section::enter();
+        if !self.try_acquire() {
+            self.acquire_patiently();
+        }
+        SpinGuard { lock: self, section }
+    }
+
+    #[cold]
+    fn acquire_patiently(&self) {
+        for pauses in iter::successors(Some(PATIENCE.start), |pauses| Some(PATIENCE.end.min(2 * pauses))) {
+            (0..pauses).for_each(|_| core::hint::spin_loop());
+            if self.try_acquire() {
+                return;
+            }
+        }
     }
 
     /// Takes the lock if it is free.

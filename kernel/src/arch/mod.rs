@@ -39,7 +39,7 @@ pub mod vector_state;
 pub use backtrace::read_racily;
 pub use cpu::{MAX_CORES, core_count, core_id};
 pub use instant::Instant;
-pub use lock::{SpinGuard, SpinLock};
+pub use lock::{SpinGuard, SpinLock, linger};
 pub(crate) use per_core::per_core;
 pub use per_core::{Here, PerCore};
 pub use power::fatal;

@@ -89,6 +89,12 @@ impl<T, const QUEUES: usize> Monitor<T, QUEUES> {
     pub fn lock(&self) -> MonitorGuard<'_, T, QUEUES> {
         MonitorGuard { monitor: self, guard: self.0.lock() }
     }
+
+    /// See [`SpinLock::lock_patiently`].
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn lock_patiently(&self) -> MonitorGuard<'_, T, QUEUES> {
+        MonitorGuard { monitor: self, guard: self.0.lock_patiently() }
+    }
 }
 
 impl<'a, T, const QUEUES: usize> MonitorGuard<'a, T, QUEUES> {

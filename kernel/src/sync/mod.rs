@@ -28,6 +28,7 @@
 mod barrier;
 mod block_on;
 mod condvar;
+mod lanes;
 mod latch;
 pub mod mpsc;
 mod mutex;

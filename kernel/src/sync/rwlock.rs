@@ -12,11 +12,17 @@ use crate::sched::{ParkReason, Wait};
 use crate::thread::Interrupted;
 use crate::time::Duration;
 
+/// Lanes take a cache line for each core, so a lock gets them only once it has been read this often.
+const READS_BEFORE_LANES: u32 = 100;
+
 /// A lock for many readers or one writer, which parks the threads that wait for it.
 ///
 /// A waiting writer holds new readers back, so a thread that reads twice over can deadlock with it, as in `std`.
 /// Each way of locking panics if it must park while the thread is pinned, or if a stack overflow stopped a thread that
 /// it waits for.
+///
+/// Once it has been read 100 times it allocates 64 bytes for each core, and readers on different cores no longer slow
+/// each other down.
 pub struct RwLock<T: ?Sized> {
     raw: RawRwLock,
     value: UnsafeCell<T>,
@@ -28,7 +34,7 @@ unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 impl<T> RwLock<T> {
     /// Makes a lock.
     pub const fn new(value: T) -> Self {
-        Self { raw: RawRwLock::new(), value: UnsafeCell::new(value) }
+        Self { raw: RawRwLock::new(READS_BEFORE_LANES), value: UnsafeCell::new(value) }
     }
 
     /// Returns the value.
@@ -39,13 +45,10 @@ impl<T> RwLock<T> {
 
 impl<T: ?Sized> RwLock<T> {
     /// Locks for reading. An interrupt does not end the wait, and stays pending.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        match self.try_read() {
-            Some(guard) => guard,
-            None => certain(self.read_within(Wait::new(ParkReason::Lock).uninterruptible())),
-        }
+        certain(self.read_within(Wait::new(ParkReason::Lock).uninterruptible()))
     }
 
     /// Locks for reading unless a writer holds the lock or waits for it.
@@ -94,12 +97,13 @@ impl<T: ?Sized> RwLock<T> {
         self.value.get_mut()
     }
 
+    #[inline(always)]
     #[track_caller]
     fn read_within(&self, wait: Wait) -> Result<RwLockReadGuard<'_, T>, WaitError> {
         Ok(RwLockReadGuard { value: &self.value, _turn: self.raw.read(wait)? })
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn write_within(&self, wait: Wait) -> Result<RwLockWriteGuard<'_, T>, WaitError> {
         Ok(RwLockWriteGuard { value: &self.value, _turn: self.raw.write(wait)? })
@@ -146,6 +150,7 @@ unsafe impl<T: ?Sized + Sync> Sync for RwLockWriteGuard<'_, T> {}
 impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
     type Target = T;
 
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: nobody writes during a read turn.
         unsafe { &*self.value.get() }
@@ -155,6 +160,7 @@ impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
 impl<T: ?Sized> Deref for RwLockWriteGuard<'_, T> {
     type Target = T;
 
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: a write turn that has been handed out excludes every other turn.
         unsafe { &*self.value.get() }
@@ -162,6 +168,7 @@ impl<T: ?Sized> Deref for RwLockWriteGuard<'_, T> {
 }
 
 impl<T: ?Sized> DerefMut for RwLockWriteGuard<'_, T> {
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as above.
         unsafe { &mut *self.value.get() }

@@ -1,5 +1,6 @@
 //! Stands in for the machine: a lock that `loom` can see into, and a clock that a test moves.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
 use loom::sync::{Mutex, MutexGuard};
@@ -22,6 +23,21 @@ pub mod clock {
     }
 }
 
+loom::thread_local! {
+    pub static CORE: Cell<usize> = Cell::new(0);
+}
+
+pub fn core_id() -> usize {
+    CORE.with(Cell::get)
+}
+
+pub fn core_count() -> usize {
+    2
+}
+
+/// Watching only saves time.
+pub fn linger(_: impl Fn() -> bool) {}
+
 pub struct Section;
 
 pub struct SpinLock<T>(Mutex<T>);
@@ -38,6 +54,10 @@ impl<T> SpinLock<T> {
 
     pub fn lock(&self) -> SpinGuard<'_, T> {
         SpinGuard { lock: &self.0, held: self.0.lock().ok() }
+    }
+
+    pub fn lock_patiently(&self) -> SpinGuard<'_, T> {
+        self.lock()
     }
 }
 

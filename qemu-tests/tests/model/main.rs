@@ -13,6 +13,7 @@ mod allocators;
 mod idle_protocol;
 mod mutex;
 mod queues;
+mod rwlock;
 mod stack_states;
 mod state_word;
 mod timers;
@@ -50,7 +51,9 @@ mod memory {
 
 #[path = "../../../kernel/src/sync"]
 mod sync {
+    pub mod lanes;
     pub mod raw_mutex;
+    pub mod raw_rwlock;
 
     const WAITERS: usize = 0;
 

@@ -83,7 +83,7 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        put(&mut self.0.lock(), message)
+        put(&mut self.0.lock_patiently(), message)
     }
 
     #[inline(always)]
@@ -122,14 +122,14 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        take(&mut self.0.lock())
+        take(&mut self.0.lock_patiently())
     }
 
     #[inline(always)]
     #[track_caller]
     pub fn recv(&self, wait: Wait) -> Result<T, RecvTimeoutError> {
         wait.check_interrupt()?;
-        let mut state = self.0.lock();
+        let mut state = self.0.lock_patiently();
         loop {
             match take(&mut state) {
                 Ok(message) => return Ok(message),

@@ -113,7 +113,17 @@ fn a_reentrant_lock_is_free_once_its_last_guard_is_dropped() {
 
 #[hata::test]
 fn readers_share_and_take_turns_with_writers() {
+    take_turns(0);
+}
+
+#[hata::test]
+fn a_lock_that_has_been_read_often_keeps_the_same_turns() {
+    take_turns(1000);
+}
+
+fn take_turns(earlier_reads: usize) {
     let (lock, log) = (RwLock::new(()), Mutex::new(Vec::new()));
+    (0..earlier_reads).for_each(|_| drop(lock.read()));
     let read = || drop((lock.read(), log.lock().push("read")));
     let write = || drop((lock.write(), log.lock().push("write")));
     thread::scope(|scope| {

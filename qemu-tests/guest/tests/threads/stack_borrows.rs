@@ -97,18 +97,21 @@ fn an_overflow_in_an_executor_fails_only_that_task() {
 fn waiting_for_a_lock_that_a_stopped_thread_holds_panics_and_names_it() {
     static MUTEX: Mutex<()> = Mutex::new(());
     static READ: RwLock<()> = RwLock::new(());
+    static MUCH_READ: RwLock<()> = RwLock::new(());
     static WRITTEN: RwLock<()> = RwLock::new(());
     static SPIN: SpinLock<()> = SpinLock::new(());
     static GO: Latch = Latch::new(1);
-    let waits: [fn(); 5] = [
+    let waits: [fn(); 6] = [
         || drop(MUTEX.lock()),
         || drop(MUTEX.lock()),
         || drop(READ.write()),
+        || drop(MUCH_READ.write()),
         || drop(WRITTEN.read()),
         || drop(WRITTEN.write()),
     ];
     let holder = named("careless", || {
-        let _held = (MUTEX.lock(), READ.read(), WRITTEN.write());
+        (0..1000).for_each(|_| drop(MUCH_READ.read()));
+        let _held = (MUTEX.lock(), READ.read(), MUCH_READ.read(), WRITTEN.write());
         GO.wait().unwrap();
         let _spin = SPIN.lock();
         overflow()
