@@ -48,6 +48,7 @@ pub struct Options {
     pub stack_limit: Option<usize>,
     /// The one core that it runs on. Its stack is then never frozen.
     pub core: Option<usize>,
+    pub attachment: Option<Box<dyn Attachment>>,
 }
 
 /// What the layers above keep with a thread. Dropping it must run no user code, since a kernel section may do so.
@@ -221,6 +222,7 @@ impl Block {
     ///
     /// # Safety
     /// Nothing else knows of the block yet.
+    #[inline(always)]
     pub unsafe fn customise(block: NonNull<Self>, core: Option<usize>, extras: Box<Extras>) {
         // SAFETY: by the contract.
         unsafe {

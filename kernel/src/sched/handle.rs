@@ -194,7 +194,7 @@ impl Thread {
         self.block().state.get().is_cancelled()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attachment(&self) -> Option<&dyn Attachment> {
         self.block().attachment()
     }

@@ -62,5 +62,5 @@ pub use search::{is_wanted_elsewhere, run};
 pub use state::StopCause;
 pub use statistics::{Census, Statistics, census, statistics};
 pub use stop::{backtrace, stop_current, stopped};
-pub use task::{Failure, PANIC_HOOK, PanicHook, SpawnError, Task, Unstarted};
+pub use task::{Failure, PANIC_HOOK, PanicHook, SpawnError, Task, Unstarted, try_box};
 pub use wait::{ParkReason, Wait, WaitError};

@@ -108,8 +108,8 @@ impl<V> Drop for Parcel<V> {
 }
 
 /// Boxes a value that takes some space.
-#[inline]
-fn try_box<V>(value: V) -> Option<Box<V>> {
+#[inline(always)]
+pub fn try_box<V>(value: V) -> Option<Box<V>> {
     let memory = heap::allocate(Layout::new::<V>())?.cast::<V>();
     // SAFETY: the memory is the global allocator's, with this layout.
     unsafe {
@@ -178,7 +178,10 @@ impl<T: Send> Unstarted<T> {
     pub unsafe fn new<F: FnOnce() -> T + Send>(options: Option<Options>, work: F) -> Result<Self, SpawnError> {
         let site = Location::caller();
         let no_memory = || events::refused(SpawnError::OutOfMemory, site);
-        let custom = options.map(check).transpose().map_err(|error| events::refused(error, site))?;
+        let custom = match options {
+            Some(options) => Some(check(options).map_err(|error| events::refused(error, site))?),
+            None => None,
+        };
         let parcel = Parcel::new(work).ok_or_else(no_memory)?;
         let block = Block::create(&Section::enter(), body::<F, T>, site).ok_or_else(no_memory)?;
         // SAFETY: the block is new, and one of its references is for the handle.
@@ -194,18 +197,17 @@ impl<T: Send> Unstarted<T> {
     }
 }
 
+#[inline(always)]
 fn check(options: Options) -> Result<(Option<usize>, Box<Extras>), SpawnError> {
-    let Options { name, stack_limit, core } = options;
+    let Options { name, stack_limit, core, attachment } = options;
     if core.is_some_and(|core| core >= arch::core_count()) {
         return Err(SpawnError::NoSuchCore);
     }
     let stack_limit = stack_limit.map(|bytes| bytes.saturating_add(crate::rt::tls::whole_pages()));
     let limit = stack_limit.map(|bytes| Limit::new(bytes).ok_or(SpawnError::StackTooLarge)).transpose()?;
-    Ok((
-        core,
-        try_box(Extras { name: name.map_or_else(Once::new, Once::initialized), limit, ..Extras::default() })
-            .ok_or(SpawnError::OutOfMemory)?,
-    ))
+    let name = name.map_or_else(Once::new, Once::initialized);
+    let attachment = attachment.map_or_else(Once::new, Once::initialized);
+    Ok((core, try_box(Extras { name, limit, attachment, ..Extras::default() }).ok_or(SpawnError::OutOfMemory)?))
 }
 
 impl<T> Unstarted<T> {

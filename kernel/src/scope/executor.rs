@@ -61,7 +61,7 @@ impl Executor {
             shared.settle(if is_wanted() { TaskState::Succeeded } else { TaskState::Cancelled });
             result.filter(|_| shared.get() == TaskState::Succeeded)
         };
-        Ok(Task { thread: self.group.start(self.factory.clone().unstarted(work)?), verdict })
+        Ok(Task { thread: self.group.start(self.factory.detached_member(work)?), verdict })
     }
 
     /// Runs every task, and returns their outcomes in order.

@@ -26,6 +26,12 @@ pub trait Judge<T>: Policy {
     /// Sees each outcome that comes before the scope is cancelled, one at a time, on the subtask's thread. `Break`
     /// cancels the scope. What it leaves in `outcome` is what [`Subtask::join`](super::Subtask::join) returns.
     fn judge(&mut self, outcome: &mut Outcome<T, Self::Error>) -> ControlFlow<()>;
+
+    /// Whether [`judge`](Self::judge) would do nothing with `outcome`. If so it is not asked, and the subtask need not
+    /// wait its turn.
+    fn ignores(_outcome: &Outcome<T, Self::Error>) -> bool {
+        false
+    }
 }
 
 fn take<T, E>(outcome: &mut Outcome<T, E>) -> Outcome<T, E> {
@@ -54,6 +60,11 @@ impl<T, E: Send> Judge<T> for All<E> {
         }
         self.failure = take(outcome).err();
         ControlFlow::Break(())
+    }
+
+    #[inline]
+    fn ignores(outcome: &Outcome<T, E>) -> bool {
+        outcome.is_ok()
     }
 }
 
@@ -103,6 +114,11 @@ impl<E: Send> Policy for Each<E> {
 impl<T, E: Send> Judge<T> for Each<E> {
     fn judge(&mut self, _: &mut Outcome<T, E>) -> ControlFlow<()> {
         ControlFlow::Continue(())
+    }
+
+    #[inline]
+    fn ignores(_: &Outcome<T, E>) -> bool {
+        true
     }
 }
 

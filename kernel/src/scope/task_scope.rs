@@ -150,7 +150,7 @@ impl<'scope, P: Policy> Tasks<'scope, '_, P> {
                     crate::rt::catch_unwind(task).map_err(|panic| ScopeError::Panicked(JoinError::Panicked(panic)));
                 self.judge(caught.and_then(|result| result.map_err(ScopeError::Failed)))
             };
-            match self.factory.clone().spawn_scoped(&self.scope, work) {
+            match self.factory.spawn_in(&self.scope, work) {
                 Ok(thread) => Progress::Started(thread),
                 Err(refusal) => Progress::Ended(self.judge(Err(ScopeError::Refused(refusal)))),
             }
@@ -164,11 +164,24 @@ impl<'scope, P: Policy> Tasks<'scope, '_, P> {
     }
 
     /// Whether the scope has been cancelled. A subtask that computes for long without waiting should ask.
+    #[inline(always)]
     pub fn is_cancelled(&self) -> bool {
         self.scope.group().cancelled().is_some()
     }
 
-    fn judge<T>(&self, mut outcome: Outcome<T, P::Error>) -> Outcome<T, P::Error>
+    #[inline(always)]
+    fn judge<T>(&self, outcome: Outcome<T, P::Error>) -> Outcome<T, P::Error>
+    where
+        P: Judge<T>,
+    {
+        match outcome {
+            _ if self.is_cancelled() => Err(ScopeError::Cancelled),
+            _ if P::ignores(&outcome) => outcome,
+            _ => self.ask_policy(outcome),
+        }
+    }
+
+    fn ask_policy<T>(&self, mut outcome: Outcome<T, P::Error>) -> Outcome<T, P::Error>
     where
         P: Judge<T>,
     {
@@ -203,6 +216,7 @@ impl<T, E> Subtask<'_, T, E> {
     ///
     /// [`ScopeError::Cancelled`] means that there is none to give. Pass it on with `?`: the scope then returns the
     /// cause, such as the failure of another subtask.
+    #[inline(always)]
     #[track_caller]
     pub fn join(self) -> Outcome<T, E> {
         match self.progress {

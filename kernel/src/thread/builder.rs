@@ -7,9 +7,10 @@ use alloc::string::String;
 use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::context::Private;
+use super::context::{Context, Private};
 use super::{JoinHandle, SpawnError, Thread};
 use crate::sched::{self, Options};
+use crate::scope::Bindings;
 use crate::sync::Arc;
 
 /// Starts a thread.
@@ -112,26 +113,45 @@ impl Builder {
         self,
         work: F,
     ) -> Result<Unstarted<T>, SpawnError> {
-        // SAFETY: neither the closure nor its result borrows anything.
-        unsafe { self.unstarted_unchecked(work) }
-    }
-
-    /// # Safety
-    /// All that `work` and its result borrow lasts until the thread has left its group, or for ever if it is stopped.
-    #[inline(always)]
-    #[track_caller]
-    pub(super) unsafe fn unstarted_unchecked<T: Send>(
-        self,
-        work: impl FnOnce() -> T + Send,
-    ) -> Result<Unstarted<T>, SpawnError> {
+        let inherits = !self.disinherit;
         let options = match self {
             Self { name: None, stack_size: None, core: None, .. } => None,
             Self { name, stack_size, core, .. } => {
-                Some(Options { name: name.map(Name::into_string), stack_limit: stack_size, core })
+                Some(Options { name: name.map(Name::into_string), stack_limit: stack_size, core, attachment: None })
             }
         };
+        // SAFETY: neither the closure nor its result borrows anything.
+        Ok(Unstarted { thread: unsafe { sched::Unstarted::new(options, work) }?, inherits })
+    }
+
+    /// Makes a thread for [`Group::start`](super::Group::start), with the context that every member needs.
+    ///
+    /// # Safety
+    /// All that `work`, its result and `bindings` borrow lasts until the thread has left its group, or for ever if it is
+    /// stopped.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn member<T: Send>(
+        &self,
+        bindings: Bindings,
+        work: impl FnOnce() -> T + Send,
+    ) -> Result<Unstarted<T>, SpawnError> {
+        let context = sched::try_box(Context::new(bindings)).ok_or(SpawnError::OutOfMemory)?;
+        let name = self.name.as_ref().map(|name| name.clone().into_string());
+        let options = Options { name, stack_limit: self.stack_size, core: self.core, attachment: Some(context) };
         // SAFETY: the same contract.
-        Ok(Unstarted { thread: unsafe { sched::Unstarted::new(options, work) }?, inherits: !self.disinherit })
+        Ok(Unstarted { thread: unsafe { sched::Unstarted::new(Some(options), work) }?, inherits: !self.disinherit })
+    }
+
+    /// The same for a thread that borrows nothing.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn detached_member<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Unstarted<T>, SpawnError> {
+        // SAFETY: nothing is borrowed.
+        unsafe { self.member(Bindings::default(), work) }
     }
 }
 

@@ -18,7 +18,6 @@ pub(crate) struct Context {
 }
 
 /// The part that only the thread itself uses, and before that whoever starts it.
-#[derive(Default)]
 pub(crate) struct Private {
     pub bindings: Cell<Bindings>,
     pub(super) locals: Locals,
@@ -32,12 +31,23 @@ unsafe impl Sync for Context {}
 
 impl Context {
     #[inline(always)]
+    pub(super) fn new(bindings: Bindings) -> Self {
+        Self { member: Member::new(), private: Private { bindings: Cell::new(bindings), locals: Locals::default() } }
+    }
+
+    #[inline(always)]
     pub(super) fn of(thread: &Thread) -> Option<&Self> {
         thread.attachment().map(Self::from_attachment)
     }
 
+    /// The thread's context, made now if it has none.
+    #[inline(always)]
     pub(super) fn made_for(thread: &Thread) -> &Self {
-        Self::from_attachment(thread.attach(|| Box::new(Self { member: Member::new(), private: Private::default() })))
+        #[cold]
+        fn make(thread: &Thread) -> &dyn Attachment {
+            thread.attach(|| Box::new(Context::new(Bindings::default())))
+        }
+        Self::from_attachment(thread.attachment().unwrap_or_else(|| make(thread)))
     }
 
     #[inline(always)]
@@ -50,7 +60,7 @@ impl Context {
     /// Lends the current thread's context to `work`, and makes it if need be.
     #[inline]
     pub(super) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
-        Thread::with_current(|thread| work(Self::of(thread).unwrap_or_else(|| Self::made_for(thread))))
+        Thread::with_current(|thread| work(Self::made_for(thread)))
     }
 
     /// Lends the current thread's context to `work`, if it has one.
@@ -81,9 +91,15 @@ impl Private {
 
 impl Attachment for Context {
     fn exit(&self) {
-        while let Some(value) = self.private.locals.take_newest() {
-            // The panic has been reported, and the thread's result is already settled.
-            let _ = crate::rt::catch_unwind(|| drop(value));
+        #[inline(never)]
+        fn drop_all(locals: &Locals) {
+            while let Some(value) = locals.take_newest() {
+                // The panic has been reported, and the thread's result is already settled.
+                let _ = crate::rt::catch_unwind(|| drop(value));
+            }
+        }
+        if !self.private.locals.is_empty() {
+            drop_all(&self.private.locals);
         }
         self.member.leave();
     }

@@ -9,7 +9,10 @@
 
 #![allow(unsafe_code)]
 
-use core::ptr::NonNull;
+use core::mem::ManuallyDrop;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::context::Context;
 use super::{JoinHandle, Thread, Unstarted};
@@ -25,7 +28,7 @@ const EMPTIED: usize = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// Its user or its policy decided so.
-    Decision,
+    Decision = 1,
     Deadline,
     /// Its owner was interrupted, cancelled or stopped.
     Owner,
@@ -36,12 +39,13 @@ pub(crate) struct Group {
     owner: Option<Thread>,
     /// The group that the owner opened before this one.
     outer: Option<Arc<Group>>,
+    /// Zero, or the [`Cause`]. It is set with `state` locked.
+    cause: AtomicU8,
     state: Monitor<State>,
 }
 
 struct State {
     members: Ring<Member>,
-    cancelled: Option<Cause>,
     has_stopped_member: bool,
     /// Its link in a [`Cancellation`].
     next_to_cancel: Option<Arc<Group>>,
@@ -51,8 +55,8 @@ struct State {
 pub(super) struct Member {
     /// Guarded by the group's lock.
     links: Links<Member>,
-    /// The handle keeps this very `Member` alive while it is linked.
-    of: SpinLock<Option<(Arc<Group>, Thread)>>,
+    /// Set while it is linked. The handle is not counted: a thread leaves before it ends, or else is kept for good.
+    of: SpinLock<Option<(Arc<Group>, ManuallyDrop<Thread>)>>,
     /// The innermost group that it owns.
     owned: SpinLock<Option<Arc<Group>>>,
 }
@@ -88,34 +92,40 @@ impl Group {
     }
 
     /// Returns whether any member was stopped.
+    #[inline(always)]
     pub(super) fn close(&self) -> bool {
         Context::with(|context| *context.member.owned.lock() = self.outer.clone());
         self.state.lock().has_stopped_member
     }
 
+    #[inline(always)]
     fn new(owner: Option<Thread>, outer: Option<Arc<Self>>) -> Arc<Self> {
-        let state = State { members: Ring::new(), cancelled: None, has_stopped_member: false, next_to_cancel: None };
-        Arc::new(Self { owner, outer, state: Monitor::new(state) })
+        let state = State { members: Ring::new(), has_stopped_member: false, next_to_cancel: None };
+        Arc::new(Self { owner, outer, cause: AtomicU8::new(0), state: Monitor::new(state) })
     }
 
     /// Starts a thread as a member. If the group has been cancelled, so is the thread.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn start<T>(self: &Arc<Self>, mut unstarted: Unstarted<T>) -> JoinHandle<T> {
         unstarted.inherit_locals();
         let (thread, member) = (unstarted.thread(), &Context::made_for(unstarted.thread()).member);
-        *member.of.lock() = Some((self.clone(), thread.clone()));
-        let mut state = self.state.lock();
-        // SAFETY: a thread starts once, so it is in no ring; `of` keeps it alive until `leave` has removed it.
+        let _section = Section::enter();
+        // SAFETY: the copy is never dropped, and `leave` removes it while the thread still has its own reference.
+        *member.of.lock() = Some((self.clone(), ManuallyDrop::new(unsafe { ptr::read(thread) })));
+        let mut state = self.state.lock_patiently();
+        // SAFETY: a thread starts once, so it is in no ring, and `leave` removes it before it is freed.
         unsafe { state.members.push_back(member.into()) };
-        if state.cancelled.is_some() {
+        if self.cancelled().is_some() {
             thread.cancel();
         }
-        let _section = Section::enter();
         drop(state);
         unstarted.start()
     }
 
+    #[inline(always)]
     pub fn cancelled(&self) -> Option<Cause> {
-        self.state.lock().cancelled
+        let index = self.cause.load(Acquire).checked_sub(Cause::Decision as u8)?;
+        Some([Cause::Decision, Cause::Deadline, Cause::Owner][usize::from(index)])
     }
 
     /// Cancels every member, present and future, and all that is below them.
@@ -187,10 +197,11 @@ impl Member {
     }
 
     /// The thread is done with all that it borrowed.
+    #[inline(always)]
     pub fn leave(&self) {
         let _section = Section::enter();
-        let Some((group, _alive)) = self.of.lock().take() else { return };
-        let mut state = group.state.lock();
+        let Some((group, _)) = self.of.lock().take() else { return };
+        let mut state = group.state.lock_patiently();
         // SAFETY: `Group::start` put it in this ring.
         unsafe { state.members.remove(self.into()) };
         if state.members.first().is_none() {
@@ -237,8 +248,8 @@ impl Cancellation {
 
     fn add(&mut self, group: &Arc<Group>, cause: Cause) {
         let mut state = group.state.lock();
-        if state.cancelled.is_none() {
-            state.cancelled = Some(cause);
+        if group.cancelled().is_none() {
+            group.cause.store(cause as u8, Release);
             state.next_to_cancel = self.0.replace(group.clone());
         }
     }

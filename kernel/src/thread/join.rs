@@ -26,7 +26,7 @@ impl<T> JoinHandle<T> {
 
     /// Parks until [`join`](Self::join) would return at once, unless an interrupt comes first.
     #[doc(alias = "join_interruptibly")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn wait(&mut self) -> Result<(), Interrupted> {
         untimed(self.wait_within(Wait::new(ParkReason::Join)))
@@ -49,7 +49,7 @@ impl<T> JoinHandle<T> {
         self.0.is_finished()
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn wait_within(&mut self, wait: Wait) -> Result<(), WaitError> {
         wait.check_interrupt()?;

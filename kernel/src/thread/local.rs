@@ -215,9 +215,19 @@ impl Locals {
         self.0.borrow().iter().find(|local| local.key == key).map(|local| local.value.clone().ok_or(AccessError))
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
     /// Clones of the inheritable ones, if there are any. They are `Send`, and share nothing with these.
-    #[inline(never)]
+    #[inline(always)]
     pub fn bequeath(&self) -> Option<Self> {
+        if self.is_empty() { None } else { self.clone_inheritable() }
+    }
+
+    #[inline(never)]
+    fn clone_inheritable(&self) -> Option<Self> {
         let heirlooms: Vec<_> = self.0.borrow().iter().filter(|local| local.inherit.is_some()).cloned().collect();
         let clones: Vec<_> = heirlooms
             .into_iter()

@@ -96,7 +96,7 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         work: F,
     ) -> ScopedJoinHandle<'scope, T> {
-        super::expect_spawned(Builder::new().spawn_scoped(self, work))
+        super::expect_spawned(Builder::new().spawn_in(self, work))
     }
 
     /// # Safety
@@ -121,6 +121,7 @@ impl<'scope> Scope<'scope, '_> {
         result
     }
 
+    #[inline(always)]
     pub(crate) fn group(&self) -> &Arc<Group> {
         &self.group
     }
@@ -140,12 +141,22 @@ impl Builder {
         scope: &'scope Scope<'scope, '_>,
         work: F,
     ) -> Result<ScopedJoinHandle<'scope, T>, SpawnError> {
+        self.spawn_in(scope, work)
+    }
+
+    /// As [`Self::spawn_scoped`], for a factory that is used again.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[track_caller]
+    pub(crate) fn spawn_in<'scope, T: Send + 'scope>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<ScopedJoinHandle<'scope, T>, SpawnError> {
         let unjoined_panics = &scope.unjoined_panics;
         let counted = move || OnUnwind(|| _ = unjoined_panics.fetch_add(1, Relaxed)).around(work);
         // SAFETY: `Scope::run` returns only once the thread has left the group, and never if it was stopped. Nor do the
         // calls that made the bindings, which enclose it.
-        let mut unstarted = unsafe { self.unstarted_unchecked(counted) }?;
-        Private::of(&mut unstarted).bindings.set(scope.bindings);
+        let unstarted = unsafe { self.member(scope.bindings, counted) }?;
         Ok(ScopedJoinHandle { handle: scope.group.start(unstarted), unjoined_panics })
     }
 }
@@ -158,6 +169,7 @@ pub struct ScopedJoinHandle<'scope, T> {
 
 impl<T> ScopedJoinHandle<'_, T> {
     /// As [`JoinHandle::join`]. A panic that it returns no longer makes the scope panic.
+    #[inline(always)]
     #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         let result = self.handle.join();
@@ -168,6 +180,7 @@ impl<T> ScopedJoinHandle<'_, T> {
     }
 
     /// As [`JoinHandle::wait`].
+    #[inline(always)]
     #[track_caller]
     pub fn wait(&mut self) -> Result<(), Interrupted> {
         self.handle.wait()
