@@ -12,6 +12,12 @@ use crate::process::Qemu;
 use crate::{Exit, Machine, Program, Protocol};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Starts the last line of a thread dump.
+const END_OF_DUMP: &str = "End of thread dump";
+/// A kernel that has left a request unread for two seconds answers the next from its interrupt. A first one may be what
+/// gets it stuck.
+const DUMP_REQUESTS: usize = 4;
+const DUMP_PATIENCE: Duration = Duration::from_millis(2500);
 
 impl Machine {
     /// Starts QEMU on `program`.
@@ -24,7 +30,7 @@ impl Machine {
 
 /// A running guest. Dropping it kills QEMU.
 ///
-/// Every wait is bounded by [`Machine::timeout`], and its error holds the guest's output. A thread that panics while
+/// Every wait is bounded by [`Machine::timeout`], and its error holds the guest's output and a thread dump. A thread that panics while
 /// it owns a guest prints that output too.
 pub struct Guest {
     qemu: Qemu,
@@ -47,7 +53,7 @@ impl Guest {
             match self.next_line(self.timeout.saturating_sub(start.elapsed()))? {
                 Ok(line) if line.contains(text) => return Ok(line),
                 Ok(_) => {}
-                Err(Silence::TimedOut) => return Err(self.failure(format!("no {text:?} within {:?}", self.timeout))),
+                Err(Silence::TimedOut) => return Err(self.timed_out(format!("no {text:?} within {:?}", self.timeout))),
                 Err(Silence::Ended(exit)) => return Err(self.failure(format!("{exit} before it printed {text:?}"))),
             }
         }
@@ -56,7 +62,7 @@ impl Guest {
     /// Waits for the guest to end.
     pub fn wait(&mut self) -> Result<Exit> {
         let exit = self.qemu.wait(self.timeout)?;
-        exit.ok_or_else(|| self.failure(format!("the guest still ran after {:?}", self.timeout)))
+        exit.ok_or_else(|| self.timed_out(format!("the guest still ran after {:?}", self.timeout)))
     }
 
     /// Waits for the guest to exit with `status`, and returns all of its output.
@@ -86,6 +92,24 @@ impl Guest {
     /// Types on the guest's console.
     pub fn send(&self, bytes: &[u8]) -> Result<()> {
         (&*self.qemu.input()).write_all(bytes).context("cannot write to the guest's console")
+    }
+
+    /// Asks for a thread dump, as Ctrl-\ does, and returns what the guest prints up to its end. After ten seconds it
+    /// returns what there is.
+    pub fn dump(&mut self) -> String {
+        let before = self.output.len();
+        'asking: for _ in 0..DUMP_REQUESTS {
+            self.qemu.request_dump();
+            let asked = Instant::now();
+            loop {
+                match self.next_line(DUMP_PATIENCE.saturating_sub(asked.elapsed())) {
+                    Ok(Ok(line)) if !line.starts_with(END_OF_DUMP) => {}
+                    Ok(Err(Silence::TimedOut)) => break,
+                    _ => break 'asking,
+                }
+            }
+        }
+        self.output[before..].to_owned()
     }
 
     /// Asks the guest to flush its files and exit, as Ctrl-C does.
@@ -119,6 +143,11 @@ impl Guest {
         let forward = self.qemu.forwards.iter().find(|forward| forward.guest == port && forward.protocol == protocol);
         let forward = forward.with_context(|| format!("the guest's {protocol} port {port} is not forwarded"))?;
         Ok((Ipv4Addr::LOCALHOST, forward.host).into())
+    }
+
+    fn timed_out(&mut self, what: String) -> Error {
+        self.dump();
+        self.failure(what)
     }
 
     fn failure(&mut self, what: String) -> Error {

@@ -138,7 +138,7 @@ impl Runner {
         loop {
             let line = match guest.next_line(timeout.saturating_sub(start.elapsed()))? {
                 Ok(line) => line,
-                Err(Silence::TimedOut) => anyhow::bail!("the test timed out after {timeout:?}"),
+                Err(Silence::TimedOut) => anyhow::bail!("{}the test timed out after {timeout:?}", guest.dump()),
                 Err(Silence::Ended(exit)) => anyhow::bail!("{exit}"),
             };
             let (text, report) = line.split_once(REPORT).map_or((&*line, None), |(text, report)| (text, Some(report)));

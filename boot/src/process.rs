@@ -19,6 +19,8 @@ use crate::{Forward, Machine, Program, backlog, folder, image};
 
 /// On the console this byte (Ctrl-C) asks the kernel to flush its files and exit.
 const STOP_REQUEST: u8 = 0x03;
+/// And this one (Ctrl-\) asks for a thread dump.
+const DUMP_REQUEST: u8 = 0x1c;
 const STATUS_FILE: &str = "status";
 
 /// How a guest ended.
@@ -123,9 +125,17 @@ impl Qemu {
     }
 
     pub fn request_stop(&self) {
+        self.press(STOP_REQUEST);
+    }
+
+    pub fn request_dump(&self) {
+        self.press(DUMP_REQUEST);
+    }
+
+    fn press(&self, key: u8) {
         // The write blocks if the guest has left much input unread, and fails if the guest has ended.
         let input = self.input();
-        thread::spawn(move || (&*input).write_all(&[STOP_REQUEST]));
+        thread::spawn(move || (&*input).write_all(&[key]));
     }
 
     /// Returns `None` if the guest still runs after `timeout`.

@@ -66,6 +66,12 @@ impl Machine {
         Ok(qemu)
     }
 
+    /// Has the machine wait, before its first instruction, for gdb to connect to the Unix socket `socket`.
+    pub(crate) fn awaiting_gdb(self, socket: &Path) -> Self {
+        let device = option("socket,id=gdb,server=on,wait=off,path=", socket);
+        self.qemu_args(["-S", "-gdb", "chardev:gdb", "-chardev"]).qemu_args([device])
+    }
+
     fn add_network(&self, qemu: &mut Command) {
         let card = match self.nic {
             Nic::Virtio => "virtio-net-pci",

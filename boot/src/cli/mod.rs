@@ -1,5 +1,6 @@
 //! The `cargo hata` command.
 
+mod debug;
 mod demo;
 mod flags;
 mod run;
@@ -48,6 +49,8 @@ enum Action {
     /// Build a program and boot it in QEMU
     #[command(after_help = EXAMPLES)]
     Run(Run),
+    /// Boot a program under gdb, stopped at the start of `main`
+    Debug(Debug),
     /// Run the #[hata::test] functions, or with --std the #[test] functions, in QEMU
     #[command(after_help = EXAMPLES)]
     Test(Test),
@@ -77,6 +80,20 @@ struct Run {
     machine: MachineFlags,
     #[command(flatten)]
     recording: recording::Wishes,
+}
+
+#[derive(clap::Args)]
+struct Debug {
+    /// One more argument for gdb, such as --batch; may be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    gdb_arg: Vec<OsString>,
+    /// The program's arguments, and hata.KEY=VALUE settings for the kernel
+    #[arg(last = true)]
+    args: Vec<String>,
+    #[command(flatten)]
+    build: Build,
+    #[command(flatten)]
+    machine: MachineFlags,
 }
 
 #[derive(clap::Args)]
@@ -157,6 +174,11 @@ pub fn main() -> ExitCode {
 fn perform(args: &[OsString]) -> Result<ExitCode> {
     match Action::try_parse_from(args)? {
         Action::Run(command) => return command.perform(&Project::open(".")?),
+        Action::Debug(Debug { gdb_arg, args, build, machine }) => {
+            let project = Project::open(".")?;
+            let machine = machine.for_program(&project, &build)?.args(args);
+            return debug::attached(&machine, &project.program(&build)?, &gdb_arg);
+        }
         Action::Test(command) => return command.perform(&Project::open(".")?),
         // Taken as typed, since clap would drop a leading `--`.
         Action::Check(_) => return lint("check", &args[2..]),
@@ -174,11 +196,17 @@ fn perform(args: &[OsString]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+impl MachineFlags {
+    /// The machine for the program that `build` selects.
+    fn for_program(&self, project: &Project, build: &Build) -> Result<crate::Machine> {
+        let (package, target) = project.select(build)?;
+        self.resolve(package, &[if target.is_example() { "example" } else { "bin" }, &target.name])
+    }
+}
+
 impl Run {
     fn perform(self, project: &Project) -> Result<ExitCode> {
-        let (package, target) = project.select(&self.build)?;
-        let section = [if target.is_example() { "example" } else { "bin" }, &target.name];
-        let mut machine = self.machine.resolve(package, &section)?.args(self.args);
+        let mut machine = self.machine.for_program(project, &self.build)?.args(self.args);
         // A mistake should not have to wait for the build.
         machine.checked()?;
         let recorder = self.recording.prepare(&mut machine)?;
@@ -247,5 +275,9 @@ fn lint(subcommand: &str, args: &[OsString]) -> Result<ExitCode> {
         cargo.args(packages.iter().flat_map(|package| ["--package", &package.name]));
     }
     let status = cargo.args(args).status().context("cannot run cargo")?;
-    Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(exit_code(status))
+}
+
+fn exit_code(status: std::process::ExitStatus) -> ExitCode {
+    status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }

@@ -1,6 +1,6 @@
 //! Runs a guest in the foreground, on this process's standard input and output.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
 
 use crate::hosted::streams::{self, Splitter};
 use crate::process::Qemu;
@@ -19,6 +19,9 @@ use crate::{Exit, Forward, Machine, Program};
 /// How long a guest that was asked to stop gets to flush its files, after the 5 s that its sockets may take.
 const GRACE: Duration = Duration::from_secs(10);
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// Goes before the first input. The console ignores it, and setting the UART up may drop as much.
+const PADDING: [u8; 32] = [0; _];
 
 /// The kernel's own status for a fatal fault.
 const CRASHED: u8 = 70;
@@ -39,9 +42,9 @@ pub fn announce(machine: &Machine, what: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
-    let machine = machine.checked()?;
-    announce(&machine, &program.name)?;
+/// Also says which ports and folders the machine has.
+pub fn announce_with_ports(machine: &Machine, program: &Program) -> Result<()> {
+    announce(machine, &program.name)?;
     for Forward { host, guest, protocol } in &machine.forwards {
         status("Forwarding", format_args!("127.0.0.1:{host} to the guest's {protocol} port {guest}"));
     }
@@ -51,8 +54,14 @@ pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
             format_args!("{} to a temporary disk; what the guest writes there is not kept", folder.display()),
         );
     }
+    Ok(())
+}
+
+pub fn attached(machine: &Machine, program: &Program) -> Result<ExitCode> {
+    let machine = machine.checked()?;
+    announce_with_ports(&machine, program)?;
     let signal = Arc::new(AtomicUsize::new(0));
-    for number in [SIGINT, SIGTERM, SIGHUP] {
+    for number in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
     let (wants_input, wanted) = mpsc::channel();
@@ -79,7 +88,11 @@ fn forward_input(qemu: &Qemu, wanted: Option<Receiver<()>>) {
     if !stdin.is_terminal() || rustix::termios::tcgetpgrp(&stdin) == Ok(rustix::process::getpgrp()) {
         let input = qemu.input();
         thread::spawn(move || match wanted {
-            None => io::copy(&mut stdin.lock(), &mut &*input).map(drop),
+            None => {
+                let mut stdin = stdin.lock();
+                let padding = if stdin.fill_buf()?.is_empty() { &[][..] } else { &PADDING };
+                io::copy(&mut padding.chain(stdin), &mut &*input).map(drop)
+            }
             Some(wanted) if !stdin.is_terminal() && wanted.recv().is_err() => Ok(()),
             Some(_) => streams::send_input(stdin.lock(), &*input, stdin.is_terminal()),
         });
@@ -100,8 +113,10 @@ fn supervise(qemu: &mut Qemu, signal: &AtomicUsize, timeout: Option<Duration>) -
             }
             None => {}
         }
-        if let Some(number) = signalled() {
-            break SIGNALLED + number;
+        match signalled() {
+            Some(number) if number == SIGQUIT as u8 => qemu.request_dump(),
+            Some(number) => break SIGNALLED + number,
+            None => {}
         }
         if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
             eprintln!("error: the guest still ran after {timeout:?}");

@@ -45,7 +45,7 @@ pub(super) const FIRED: usize = offset_of!(Core, fired);
 pub(super) const UNACKNOWLEDGED: usize = offset_of!(Core, unacknowledged);
 pub(super) const STACK: usize = offset_of!(Core, stack);
 const PINS: usize = offset_of!(Core, pins);
-const THREAD: usize = offset_of!(Core, thread);
+pub const THREAD: usize = offset_of!(Core, thread);
 const ID: usize = offset_of!(Core, id);
 const DISTANCE: usize = offset_of!(Core, distance);
 

@@ -67,7 +67,7 @@ pub unsafe fn init(stack: &KernelStack, ram: &[Range<u64>]) {
     unsafe {
         let bitmap = (DIRECT_MAP + home) as *mut u64;
         bitmap.write_bytes(0, 2 * words);
-        roster::WORDS.call_once(|| core::slice::from_raw_parts(bitmap.add(words).cast(), words));
+        roster::init(core::slice::from_raw_parts(bitmap.add(words).cast(), words));
         frames::init(stack, core::slice::from_raw_parts_mut(bitmap, words), rest);
 
         let root = enough(paging::new_root(stack));

@@ -31,6 +31,7 @@ pub mod stack;
 pub mod tlb;
 mod window;
 
+pub use class::SLAB_BYTES;
 pub use frames::Frames;
 pub use paging::peek;
 pub use window::{map_device, map_shared};

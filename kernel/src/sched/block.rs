@@ -102,8 +102,8 @@ pub struct Block {
     pub timer_core: AtomicU8,
     /// Fixed before it starts.
     home: u8,
-    stack: AtomicPtr<Stack>,
-    extras: AtomicPtr<Extras>,
+    pub(super) stack: AtomicPtr<Stack>,
+    pub(super) extras: AtomicPtr<Extras>,
 
     /// Guarded by the monitor that it waits on.
     pub waiter: Waiter,

@@ -24,6 +24,7 @@ mod checkpoint;
 mod events;
 mod handle;
 mod idle;
+mod layout;
 mod line;
 pub mod long_pin;
 mod monitor;

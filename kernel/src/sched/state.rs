@@ -16,7 +16,7 @@
 
 use crate::atomic::{AtomicU64, Ordering};
 
-const PARKED: u64 = 1 << 0;
+pub(super) const PARKED: u64 = 1 << 0;
 const NOTIFIED: u64 = 1 << 1;
 const PERMIT: u64 = 1 << 2;
 const INTERRUPT: u64 = 1 << 3;
@@ -26,10 +26,10 @@ const JOINED: u64 = 1 << 6;
 const RESULT: u64 = 1 << 7;
 const PANICKED: u64 = 1 << 8;
 const DETACHED: u64 = 1 << 9;
-const DONE: u64 = 1 << 10;
+pub(super) const DONE: u64 = 1 << 10;
 const CAUSE_SHIFT: u32 = 11;
 const CAUSE_MASK: u64 = 0b111;
-const REFERENCE: u64 = 1 << 16;
+pub(super) const REFERENCE: u64 = 1 << 16;
 
 /// Why a thread was stopped for good, without unwinding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

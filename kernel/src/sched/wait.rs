@@ -17,6 +17,9 @@ macro_rules! park_reasons {
         }
 
         impl ParkReason {
+            /// Their names, each followed by a space.
+            pub(super) const NAMES: &str = concat!($(stringify!($name), " "),*);
+
             /// Every reason.
             pub const ALL: &[Self] = &[$(Self::$name),*];
 

@@ -15,6 +15,7 @@ fn every_test_gets_its_verdict_whatever_the_others_did() -> Result<()> {
         ("e_returns_an_error", "no luck"),
         ("f_crashes", "triple fault"),
         ("g_hangs", "timed out after 2s"),
+        ("g_hangs", "at probe::hang"),
         ("h_exits", "exited with status 0"),
         ("j_panics_with_another_message", "does not contain \"stood up\""),
         ("k_does_not_panic", "did not panic"),

@@ -8,6 +8,7 @@ mod storage;
 mod command;
 mod documentation;
 mod fence;
+mod dumps;
 mod harness;
 mod kernel;
 mod machines;

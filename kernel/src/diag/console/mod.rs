@@ -16,6 +16,9 @@ use crate::sched::{ParkReason, Wait, watch};
 const LINE_BYTES: usize = 64;
 /// Output goes out in whole lines of up to so many bytes, which nobody else's text can split.
 const PIECE_BYTES: usize = 2048;
+/// Ctrl-C cuts output short only after so many, so that a script that ends with it gets its answers.
+const SURE_PIECES: usize = 64;
+const NUL: u8 = 0;
 const BACKSPACE: u8 = 0x08;
 const DELETE: u8 = 0x7f;
 
@@ -71,6 +74,7 @@ fn edit(key: u8) -> Option<Line> {
         input::CTRL_C => return Some(Line::from_array(*b"exit")),
         input::CTRL_BACKSLASH => return Some(Line::from_array(*b"dump")),
         b'\r' | b'\n' => return Some(core::mem::take(&mut typed)),
+        NUL => {}
         BACKSPACE | DELETE => _ = typed.pop(),
         // No command is as long as a full line, so dropping the rest cannot make one.
         _ if key.is_ascii_whitespace() && typed.last().is_none_or(u8::is_ascii_whitespace) => {}
@@ -97,7 +101,7 @@ fn help() {
 
 /// Prints text of any length, and a line end, with no heap. Ctrl-C cuts it short.
 pub(super) fn print(text: impl Display) {
-    let mut out = Pieces { pending: heapless::Vec::new(), ctrl_cs: input::ctrl_cs() };
+    let mut out = Pieces { pending: heapless::Vec::new(), written: 0, ctrl_cs: input::ctrl_cs() };
     let _ = write!(out, "{text}");
     out.pending.push(b'\n').unwrap_or_else(|_| unreachable!("a full piece is written at once"));
     serial::write(&out.pending);
@@ -105,6 +109,8 @@ pub(super) fn print(text: impl Display) {
 
 struct Pieces {
     pending: heapless::Vec<u8, PIECE_BYTES>,
+    written: usize,
+    /// How many had come when the text began.
     ctrl_cs: usize,
 }
 
@@ -117,8 +123,9 @@ impl Write for Pieces {
             if self.pending.is_full() {
                 let end = self.pending.iter().rposition(|&byte| byte == b'\n').map_or(PIECE_BYTES, |at| at + 1);
                 serial::write(self.pending.drain(..end).as_slice());
+                self.written += 1;
             }
         }
-        if input::ctrl_cs() == self.ctrl_cs { Ok(()) } else { Err(fmt::Error) }
+        if self.written < SURE_PIECES || input::ctrl_cs() == self.ctrl_cs { Ok(()) } else { Err(fmt::Error) }
     }
 }

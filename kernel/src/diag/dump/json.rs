@@ -11,13 +11,13 @@ use crate::sched::ThreadState;
 const PROCESS_ID: u32 = 1;
 const VERSION: &str = concat!("hata-", env!("CARGO_PKG_VERSION"));
 
-/// A JSON string. It has no angle bracket or ampersand either, so that it is safe inside a page.
+/// A JSON string.
 fn string(value: impl Display) -> impl Display {
     struct Escaped<'a, 'b>(&'a mut fmt::Formatter<'b>);
 
     impl Write for Escaped<'_, '_> {
         fn write_str(&mut self, mut text: &str) -> fmt::Result {
-            while let Some(at) = text.bytes().position(|byte| byte < b' ' || b"\"\\<>&".contains(&byte)) {
+            while let Some(at) = text.bytes().position(|byte| byte < b' ' || b"\"\\".contains(&byte)) {
                 write!(self.0, "{}\\u{:04x}", &text[..at], text.as_bytes()[at])?;
                 text = &text[at + 1..];
             }

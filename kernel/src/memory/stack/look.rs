@@ -1,13 +1,19 @@
 //! Reading the calls of an unmounted stack, without thawing it.
 
+use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::pages::Pages;
 use super::{Stack, Tenancy};
 use crate::arch::backtrace::Backtrace;
 use crate::arch::{KernelStack, context};
+use crate::memory::class;
 
 impl Stack {
+    /// For a debugger: where a record has its saved stack pointer and its chunk, and the most bytes that a chunk holds
+    /// unless it is a whole frame.
+    pub const LAYOUT: [usize; 3] = [offset_of!(Self, sp), offset_of!(Self, chunk), class::MAX_SIZE];
+
     /// The calls that are suspended on it, unless it is mounted or free.
     ///
     /// The lock keeps a freeze or thaw away, but a mount takes none. So this looks again afterwards, and the caller must

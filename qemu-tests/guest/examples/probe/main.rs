@@ -8,6 +8,7 @@ extern crate alloc;
 mod fence;
 mod kernel;
 mod machine;
+mod stuck;
 #[cfg(test)]
 mod verdicts;
 mod watched;
@@ -31,6 +32,7 @@ fn main() -> Result<(), &'static str> {
             hang()
         }
         "trespass" => kernel::trespass(&args[2]),
+        "stuck" => stuck::run(&args[2]),
         "chatter" => kernel::chatter(),
         "settings" => kernel::show_settings(),
         "overflow" => kernel::overflow(),

@@ -7,6 +7,8 @@ extern crate alloc;
 
 mod builder;
 mod channels;
+mod deadlocks;
+mod dumps;
 mod events;
 mod executor;
 mod exhaustion;
