@@ -8,6 +8,8 @@ use super::symbols;
 
 /// Deep recursion would bury the rest of a report.
 const MAX_FRAMES: usize = 48;
+/// From the frame of an interrupt's stub: above `rbp` the CPU has pushed `rip`, `cs`, `rflags` and `rsp`.
+const INTERRUPTED_SP: usize = 4 * size_of::<usize>();
 
 /// The registers that locate a function's frame.
 #[derive(Clone, Copy)]
@@ -42,6 +44,23 @@ pub unsafe fn read_racily(address: usize) -> usize {
     word
 }
 
+/// The caller of code that was interrupted at `ip` before it had made its frame, or after it had left it. The chain of
+/// frames leaves that caller out.
+fn frameless_caller(ip: usize, sp: usize, read: &mut impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+    const PUSH_RBP: u8 = 0x55;
+    const MOV_RBP_RSP: [u8; 3] = [0x48, 0x89, 0xe5];
+    const RET: u8 = 0xc3;
+    let bytes = Some(ip).filter(|&ip| symbols::is_code(ip) && symbols::is_code(ip + MOV_RBP_RSP.len()))?;
+    // SAFETY: code is readable.
+    let slot = match unsafe { *(bytes as *const [u8; 4]) } {
+        [RET, ..] => sp,
+        [PUSH_RBP, rest @ ..] if rest == MOV_RBP_RSP => sp,
+        [rest @ .., _] if rest == MOV_RBP_RSP => sp + size_of::<usize>(),
+        _ => return None,
+    };
+    read(slot).filter(|&returns_to| symbols::is_code(returns_to)).map(|returns_to| returns_to - 1)
+}
+
 /// Code addresses, innermost first. Each prints with its function, in a form that the runner adds source lines to.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Backtrace(heapless::Vec<usize, MAX_FRAMES>);
@@ -61,13 +80,18 @@ impl Backtrace {
     #[inline]
     pub fn follow(start: Frame, mut read: impl FnMut(usize) -> Option<usize>) -> Self {
         let (mut addresses, mut bp) = (heapless::Vec::from_array([start.ip]), start.bp);
+        let (stubs, mut is_interrupt) = (super::traps::stubs(), false);
+        addresses.extend(frameless_caller(start.ip, start.sp, &mut read));
         while bp != 0
             && let Some(caller_bp) = read(bp)
             && let Some(returns_to @ 1..) = read(bp + size_of::<usize>())
             // One byte back is inside the call instruction, and so on the caller's line.
             && addresses.push(returns_to - 1).is_ok()
         {
-            bp = caller_bp;
+            if is_interrupt && let Some(sp) = read(bp + INTERRUPTED_SP) {
+                frameless_caller(returns_to, sp, &mut read).into_iter().for_each(|caller| _ = addresses.push(caller));
+            }
+            (bp, is_interrupt) = (caller_bp, stubs.contains(&returns_to));
         }
         Self(addresses)
     }

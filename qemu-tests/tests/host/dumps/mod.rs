@@ -134,7 +134,7 @@ fn input_that_is_piped_in_before_the_boot_is_all_read() -> Result<()> {
     script.write_all(b"help\nthreads\n\x03")?;
     std::io::Seek::rewind(&mut script)?;
     let (status, out, _) = outcome(cargo_hata()?.args(["run", "--example", "probe", "--", "idle"]).stdin(script))?;
-    assert!(status == STOPPED.into() && out.contains("Commands:") && out.contains("End of thread dump"), "{out}");
+    assert!(status == i32::from(STOPPED) && out.contains("Commands:") && out.contains("End of thread dump"), "{out}");
     Ok(())
 }
 
