@@ -1,6 +1,7 @@
 //! Replaces the addresses in a guest's backtraces by function names and source lines.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,13 +17,15 @@ pub struct Symbolizer<W> {
     elf: PathBuf,
     /// Loaded at the first frame; most runs have none.
     symbols: OnceCell<Option<Loader>>,
+    /// A dump has the same few addresses over and over.
+    described: HashMap<u64, Option<String>>,
     /// The start of the current line, or `None` once that is known not to be a frame.
     held: Option<Vec<u8>>,
 }
 
 impl<W: Write> Symbolizer<W> {
     pub fn new(elf: PathBuf, output: W) -> Self {
-        Self { output, elf, symbols: OnceCell::new(), held: Some(Vec::new()) }
+        Self { output, elf, symbols: OnceCell::new(), described: HashMap::new(), held: Some(Vec::new()) }
     }
 
     /// Passes on a last line that had no end.
@@ -31,15 +34,27 @@ impl<W: Write> Symbolizer<W> {
         self.output.flush()
     }
 
-    fn describe(&self, line: &[u8]) -> Option<String> {
+    fn describe(&mut self, line: &[u8]) -> Option<String> {
         let digits = line.strip_prefix(FRAME_PREFIX)?.get(..16).filter(|_| line.ends_with(b"\n"))?;
         let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
         let symbols = self.symbols.get_or_init(|| Loader::new(&self.elf).ok()).as_ref()?;
 
-        let frames = frames_at(symbols, address);
-        let show = |Frame { function, place }: &Frame| format!("    at {function}{place}\n");
-        (!frames.is_empty()).then(|| frames.iter().map(show).collect())
+        self.described.entry(address).or_insert_with(|| lines_for(frames_at(symbols, address))).clone()
     }
+}
+
+/// Leaves out the frames that are in every stack, or in every parked one, and say nothing.
+fn lines_for(mut frames: Vec<Frame>) -> Option<String> {
+    let is_in = |frame: &Frame, files: &[&str]| files.iter().any(|file| frame.place.contains(file));
+    if is_in(frames.first()?, &["src/arch/context.rs:"]) {
+        let plumbing = frames.iter().take_while(|frame| is_in(frame, &["src/arch/", "src/sched/"])).count();
+        frames.drain(..plumbing - 1);
+    }
+    frames.retain(|frame| {
+        let catches = frame.function == "__rust_try" || frame.function.ends_with("catch_unwind");
+        !catches && !is_in(frame, &["core/src/ops/function.rs:", "(unwinding-"])
+    });
+    Some(frames.iter().map(|Frame { function, place }| format!("    at {function}{place}\n")).collect())
 }
 
 /// A call in a backtrace.

@@ -22,6 +22,8 @@ use hata::{diag, env, println, thread};
 
 const THREADS: usize = 1_000_000;
 const NAP: Duration = Duration::from_secs(1);
+/// Time enough to dump the threads of `/park/N`.
+const LONG_NAP: Duration = Duration::from_secs(60);
 const BLOCK_BYTES: usize = 4096;
 
 #[hata::main]
@@ -30,7 +32,7 @@ fn main() -> io::Result<()> {
     crowd(threads.map_err(|_| io::Error::message(ErrorKind::InvalidInput, "the argument is a number of threads"))?)?;
 
     let listener = TcpListener::bind("0.0.0.0:80")?;
-    println!("listening on port 80 for /, /live, /sleep/MS, /block/N and /crowd/N; Ctrl-C stops");
+    println!("listening on port 80 for /, /live, /sleep/MS, /block/N, /crowd/N and /park/N; Ctrl-C stops");
     http::serve(&listener, answer)
 }
 
@@ -83,13 +85,19 @@ fn answer(request: &Request) -> Response {
             Err(_) => Response::text(503, "interrupted\n"),
         },
         ("/block", Ok(block)) => read_block(block),
+        ("/park", Ok(threads)) => {
+            let parked = (0..threads).map_while(|_| thread::Builder::new().spawn(|| thread::sleep(LONG_NAP)).ok());
+            Response::text(200, format!("{} threads sleep for {LONG_NAP:?}\n", parked.count()))
+        }
         ("/crowd", Ok(threads)) => match crowd(THREADS.min(threads as usize)) {
             Ok(joined) => Response::text(200, format!("{joined} threads slept and joined\n")),
             Err(error) => Response::text(503, format!("{error}\n")),
         },
-        ("/sleep" | "/block" | "/crowd", Err(_)) => Response::text(400, format!("{route}/ is followed by a number\n")),
+        ("/sleep" | "/block" | "/crowd" | "/park", Err(_)) => {
+            Response::text(400, format!("{route}/ is followed by a number\n"))
+        }
         _ => diag::respond(request)
-            .unwrap_or_else(|| Response::text(404, "try /, /live, /sleep/MS, /block/N or /crowd/N\n")),
+            .unwrap_or_else(|| Response::text(404, "try /, /live, /sleep/MS, /block/N, /crowd/N or /park/N\n")),
     }
 }
 

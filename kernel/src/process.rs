@@ -2,7 +2,7 @@
 //!
 //! Threads are daemons: when `main` returns or any thread calls [`exit`], files are flushed, sockets drain, and the
 //! machine stops. The status becomes that of `cargo hata run`. It is 101 if `main` panics or overflows its stack.
-//! Ctrl-C on the console exits in the same way, with 130.
+//! Ctrl-C on the console exits in the same way, with 130, and a program in which no thread can ever run again with 35.
 //!
 //! ```no_run
 //! if hata::env::args().len() > 2 {

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
-use std::time::Duration;
-use std::{fs, io};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::SIGINT;
 
 use super::run;
@@ -28,7 +29,7 @@ pub fn attached(machine: &Machine, program: &Program, gdb_args: &[OsString]) -> 
 
     let machine = machine.checked()?.awaiting_gdb(&socket);
     run::announce_with_ports(&machine, program)?;
-    let mut qemu = Qemu::start(&machine, program, io::stdout())?;
+    let mut qemu = Qemu::start(&machine, program, io::stdout(), None)?;
     while !socket.exists() {
         if let Some(exit) = qemu.wait(POLL)? {
             bail!("{exit}");
@@ -42,7 +43,21 @@ pub fn attached(machine: &Machine, program: &Program, gdb_args: &[OsString]) -> 
     for command in [&format!("target remote {}", socket.display()), "thbreak hata_main", "continue"] {
         gdb.args(["--eval-command", command]);
     }
-    let status = gdb.args(gdb_args).status().context("cannot run gdb")?;
+    let (mut gdb, start) = (gdb.args(gdb_args).spawn().context("cannot run gdb")?, Instant::now());
+    let status = loop {
+        if let Some(status) = gdb.try_wait()? {
+            break status;
+        }
+        if let Some(timeout) = machine.timeout.filter(|&timeout| start.elapsed() >= timeout) {
+            eprintln!("error: gdb still ran after {timeout:?}");
+            // Asked in this way, it puts the terminal's settings back.
+            kill_process(Pid::from_child(&gdb), Signal::TERM)?;
+            qemu.kill();
+            gdb.wait()?;
+            return Ok(run::TIMED_OUT.into());
+        }
+        thread::sleep(POLL);
+    };
     qemu.wait(LINGER)?;
     Ok(super::exit_code(status))
 }

@@ -14,6 +14,7 @@ PAGE = 4096
 WORD = 8
 FRAME_BITS = 0x000F_FFFF_FFFF_F000
 LEVEL_SHIFTS = (39, 30, 21, 12)
+ONCE_COMPLETE = 2
 DEFAULT_COUNT = 100
 
 
@@ -79,11 +80,12 @@ class Thread:
     def name(self):
         if not (extras := self.field("extras")):
             return None
-        # The order of a string's words is the compiler's choice. The length is at most the capacity, which marks `None`.
-        length, capacity, pointer = sorted(words(extras + layout()["name"], 3))
-        if 2**63 in (length, capacity, pointer):
+        # A `Once<String>`. The order of the string's words is the compiler's choice, but their sizes tell them apart.
+        *string, status = words(extras + layout()["name"], 4)
+        length, _capacity, pointer = sorted(string)
+        if status % 256 != ONCE_COMPLETE:
             return None
-        return text(pointer, length)
+        return text(pointer, length) if pointer >= layout()["direct_map"] else ""
 
     def site(self):
         file, length, line = words(self.field("site"), 3)
@@ -98,7 +100,7 @@ class Thread:
             state = f"running on carrier {mounted[self.address].num - 1}"
         elif self.state & facts["parked"]:
             reasons = text(facts["reasons"], facts["reasons_bytes"]).split()
-            state = f"parked ({reasons[self.block[facts['reason']] & ~facts['noted']]})"
+            state = f"parked ({reasons[self.block[facts['reason']] & facts['reason_bits']]})"
         else:
             state = "runnable"
         name, frozen = self.name(), ", frozen" if self.chunk() else ""

@@ -26,7 +26,7 @@ const PADDING: [u8; 32] = [0; _];
 /// The kernel's own status for a fatal fault.
 const CRASHED: u8 = 70;
 /// The status of timeout(1).
-const TIMED_OUT: u8 = 124;
+pub const TIMED_OUT: u8 = 124;
 /// A shell reports death by a signal as this plus the signal's number.
 const SIGNALLED: u8 = 128;
 

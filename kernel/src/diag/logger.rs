@@ -28,9 +28,11 @@ pub(crate) fn level(text: &str) -> Result<LevelFilter, &'static str> {
     text.parse().map_err(|_| "expected `off`, `error`, `warn`, `info`, `debug` or `trace`")
 }
 
-/// With `hata.log=off` there is no logger, so the program may set its own.
+/// With `hata.log=off` there is no logger, so the program may set its own. An ordinary `std` program expects to, and
+/// gets this one only by asking for a level.
 pub(super) fn install() {
-    let level = settings::value("log").and_then(|text| level(text).ok()).unwrap_or(LevelFilter::Info);
+    let default = if cfg!(hata) { LevelFilter::Off } else { LevelFilter::Info };
+    let level = settings::value("log").and_then(|text| level(text).ok()).unwrap_or(default);
     if level != LevelFilter::Off && log::set_logger(&Console).is_ok() {
         log::set_max_level(level);
     }

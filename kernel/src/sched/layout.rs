@@ -5,7 +5,7 @@ use core::mem::offset_of;
 
 use super::block::{Block, Extras};
 use super::state::{DONE, PARKED, REFERENCE};
-use super::wait::{NOTED, ParkReason};
+use super::wait::{ParkReason, REASON};
 use crate::arch::{DIRECT_MAP, context, cpu};
 use crate::memory::roster;
 use crate::memory::stack::Stack;
@@ -47,7 +47,7 @@ static LAYOUT: [Fact; 24] = [
     number("parked", PARKED as usize),
     number("done", DONE as usize),
     number("reference", REFERENCE as usize),
-    number("noted", NOTED as usize),
+    number("reason_bits", REASON as usize),
     address("reasons", ParkReason::NAMES.as_ptr()),
     number("reasons_bytes", ParkReason::NAMES.len()),
     number("saved_sp", Stack::LAYOUT[0]),

@@ -140,19 +140,14 @@ impl Snapshot {
 pub struct State(AtomicU64);
 
 impl State {
-    /// The state of a new thread: one reference is its own, and one its handle's.
-    #[cfg(test)]
-    pub fn new() -> Self {
-        Self(AtomicU64::new(2 * REFERENCE))
-    }
-
     /// The state of a block that holds no thread.
     #[inline(always)]
     pub fn vacant() -> Self {
         Self(AtomicU64::new(0))
     }
 
-    /// Turns a vacant state into a new one. An observer that sees it sees the rest of the block too.
+    /// Makes it a new thread's: one reference is its own, and one its handle's. An observer that sees that sees the
+    /// rest of the block too.
     #[inline(always)]
     pub fn occupy(&self) {
         self.0.store(2 * REFERENCE, Ordering::Release);

@@ -18,6 +18,14 @@ pub use monitor::Monitor;
 pub use note::Blocker;
 pub use wait::{ParkReason, Wait, WaitError};
 
+impl state::State {
+    pub fn new() -> Self {
+        let state = Self::vacant();
+        state.occupy();
+        state
+    }
+}
+
 pub fn current_id() -> ThreadId {
     ThreadId::of(block::Block::current())
 }

@@ -7,7 +7,7 @@ fn gdb_lists_virtual_threads_and_shows_the_backtrace_of_any() -> Result<()> {
     tool("gdb", "gdb")?;
     let looks = ["threads", "bt frame", "bt pages", "bt wired", "bt keeper", "bt 1", "bt unstarted", "bt nobody"];
     let mut debug = cargo_hata()?;
-    debug.args(["debug", "--example", "probe", "--smp", "2", "--gdb-arg=--batch", "--gdb-arg=--nx"]);
+    debug.args(["debug", "--example", "probe", "--smp=2", "--timeout=60", "--gdb-arg=--batch", "--gdb-arg=--nx"]);
     let looks = looks.iter().flat_map(|look| [format!("echo \\n== {look}\\n"), format!("hata {look}")]);
     // Going on afterwards shows that the cores' registers are as they were.
     let go_on = ["echo \\n== after\\n", "tbreak hata::sched::park::park_in", "continue"].map(String::from);

@@ -80,7 +80,7 @@ fn java() -> Result<Option<PathBuf>> {
 #[test]
 fn the_keys_and_types_are_those_of_jdk_25() -> Result<()> {
     let Some(java) = java()? else {
-        return Ok(writeln!(io::stderr(), "skipped the comparison with a JDK's dump: set JAVA_HOME to a JDK 25")?);
+        return Ok(writeln!(io::stderr(), "SKIPPED the comparison with a JDK's dump: JAVA_HOME is not a JDK 25")?);
     };
     let folder = tempfile::tempdir()?;
     let (source, file) = (folder.path().join("Zoo.java"), folder.path().join("dump.json"));
