@@ -102,7 +102,7 @@ class Thread:
             reasons = text(facts["reasons"], facts["reasons_bytes"]).split()
             state = f"parked ({reasons[self.block[facts['reason']] & facts['reason_bits']]})"
         else:
-            state = "runnable"
+            state = "runnable" if self.block[facts["launched"]] else "not started"
         name, frozen = self.name(), ", frozen" if self.chunk() else ""
         return f"{self.id:>8}  {'<unnamed>' if name is None else repr(name)} {state}{frozen}, spawned at {self.site()}"
 

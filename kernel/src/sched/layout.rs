@@ -31,7 +31,7 @@ const fn number(name: &'static str, value: usize) -> Fact {
 
 #[used]
 #[unsafe(export_name = "hata_layout")]
-static LAYOUT: [Fact; 24] = [
+static LAYOUT: [Fact; 25] = [
     number("direct_map", DIRECT_MAP),
     address("roster", &roster::WORDS),
     address("roster_words", &roster::LENGTH),
@@ -41,6 +41,7 @@ static LAYOUT: [Fact; 24] = [
     number("id", offset_of!(Block, id)),
     number("site", offset_of!(Block, site)),
     number("reason", offset_of!(Block, reason)),
+    number("launched", offset_of!(Block, launched)),
     number("stack", offset_of!(Block, stack)),
     number("extras", offset_of!(Block, extras)),
     number("name", offset_of!(Extras, name)),

@@ -10,7 +10,7 @@ fn gdb_lists_virtual_threads_and_shows_the_backtrace_of_any() -> Result<()> {
     debug.args(["debug", "--example", "probe", "--smp=2", "--timeout=60", "--gdb-arg=--batch", "--gdb-arg=--nx"]);
     let looks = looks.iter().flat_map(|look| [format!("echo \\n== {look}\\n"), format!("hata {look}")]);
     // Going on afterwards shows that the cores' registers are as they were.
-    let go_on = ["echo \\n== after\\n", "tbreak hata::sched::park::park_in", "continue"].map(String::from);
+    let go_on = ["echo \\n== after\\n", "finish"].map(String::from);
     let commands = ["break zoo_is_open", "continue"].map(String::from).into_iter().chain(looks).chain(go_on);
     debug.args(commands.map(|command| format!("--gdb-arg=--eval-command={command}")));
     let (status, out, err) = outcome(debug.args(["--", "stuck", "zoo"]).env("LC_ALL", "C.UTF-8"))?;
@@ -27,8 +27,9 @@ fn gdb_lists_virtual_threads_and_shows_the_backtrace_of_any() -> Result<()> {
     expect("bt wired", &["parked (Latch), spawned", "wait_in_plain_sight", "run_threads"]);
     expect("bt keeper", &["zoo_is_open", "run_threads"]);
     expect("bt 1", &["'main' parked (Scope)", "stuck::zoo", "run_threads"]);
-    expect("bt unstarted", &["It has not run yet"]);
-    expect("after", &["Temporary breakpoint", "ready"]);
+    expect("bt unstarted", &["not started", "It has not run yet"]);
+    expect("after", &["stuck::zoo"]);
+    assert!(out.contains("ready\n"), "{out}{err}");
     assert!(err.contains("There is no thread nobody") && !err.contains("Python") && status == 0, "{out}{err}");
     Ok(())
 }

@@ -149,6 +149,7 @@ fn a_dump_can_be_had_while_every_carrier_is_held() -> Result<()> {
         }
         assert_paragraph(&dump, &["'spinner'", "spin_for_ever"]);
         assert_paragraph(&dump, &["'bystander'", "frozen", "wait_in_plain_sight"]);
+        ask(&mut guest, "stats\ndeadlocks\n", "No deadlocks")?;
     }
     Ok(())
 }
