@@ -179,8 +179,8 @@ fn a_crowd_is_one_entry_of_a_dump_and_the_demo_serves_throughout() -> Result<()>
     assert!(get(&format!("/park/{count}"))?.contains(&format!("{count} threads sleep")));
     let entry = format!("\n{count} threads parked (Sleep, timed)");
     // The last threads may not have parked yet.
-    let dump = (0..20).map(|_| guest.dump()).find(|dump| dump.contains(&entry));
-    assert!(dump.is_some_and(|dump| dump.lines().count() < 200));
+    let mut dumps = (0..20).map(|_| ask(&mut guest, "dump\n", "End of thread dump").unwrap());
+    assert!(dumps.find(|dump| dump.contains(&entry)).is_some_and(|dump| dump.lines().count() < 200));
 
     // This one goes on until Ctrl-C.
     ask(&mut guest, "dump all\n", "parked (Sleep, timed)")?;
