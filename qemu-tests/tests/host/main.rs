@@ -7,8 +7,8 @@ mod storage;
 
 mod command;
 mod documentation;
-mod fence;
 mod dumps;
+mod fence;
 mod harness;
 mod kernel;
 mod machines;
