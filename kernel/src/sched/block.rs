@@ -325,6 +325,7 @@ impl Block {
     }
 
     /// Its extras, made now if it has none.
+    #[cold]
     pub fn make_extras(&self) -> &Extras {
         if self.extras().is_none() {
             let new = Box::into_raw(Box::default());

@@ -307,7 +307,7 @@ fn run_threads(received: usize) -> ! {
 
 #[inline(never)]
 fn say_goodbye(thread: &Block) {
-    thread.make_extras().is_ending.store(true, Relaxed);
+    thread.extras().unwrap_or_else(|| thread.make_extras()).is_ending.store(true, Relaxed);
     // Either kind of thread-local may use the other as it is dropped.
     tls::end();
     if crate::rt::catch_unwind(|| thread.attachment().map(|attachment| attachment.exit())).is_err() {

@@ -3,10 +3,11 @@
 //! They hang off the virtual thread, not the core, so migration and preemption cannot confuse them. A thread keeps a
 //! short list of just those that it has used.
 
+use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::any::Any;
-use core::cell::{Cell, RefCell};
+use core::cell::{Cell, OnceCell, RefCell};
 use core::{fmt, ptr};
 
 use super::Private;
@@ -104,7 +105,7 @@ impl<T: 'static> LocalKey<T> {
         Private::with(|Private { locals, .. }| {
             locals.find(key).unwrap_or_else(|| {
                 let value: Rc<dyn Any> = Rc::new(init());
-                locals.0.borrow_mut().push(Local { key, value: Some(value.clone()), inherit: self.inherit });
+                locals.list().borrow_mut().push(Local { key, value: Some(value.clone()), inherit: self.inherit });
                 Ok(value)
             })
         })
@@ -200,7 +201,7 @@ impl<T: 'static> fmt::Debug for LocalKey<T> {
 
 /// One thread's locals. The list is never borrowed while user code runs, since that may use other locals.
 #[derive(Default)]
-pub(super) struct Locals(RefCell<Vec<Local>>);
+pub(super) struct Locals(OnceCell<Box<RefCell<Vec<Local>>>>);
 
 #[derive(Clone)]
 struct Local {
@@ -211,13 +212,18 @@ struct Local {
 }
 
 impl Locals {
+    /// It is made at first use, since most scoped threads have no locals.
+    fn list(&self) -> &RefCell<Vec<Local>> {
+        self.0.get_or_init(Box::default)
+    }
+
     fn find(&self, key: usize) -> Option<Result<Rc<dyn Any>, AccessError>> {
-        self.0.borrow().iter().find(|local| local.key == key).map(|local| local.value.clone().ok_or(AccessError))
+        self.0.get()?.borrow().iter().find(|local| local.key == key).map(|local| local.value.clone().ok_or(AccessError))
     }
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.0.get().is_none()
     }
 
     /// Clones of the inheritable ones, if there are any. They are `Send`, and share nothing with these.
@@ -228,20 +234,20 @@ impl Locals {
 
     #[inline(never)]
     fn clone_inheritable(&self) -> Option<Self> {
-        let heirlooms: Vec<_> = self.0.borrow().iter().filter(|local| local.inherit.is_some()).cloned().collect();
+        let heirlooms: Vec<_> = self.list().borrow().iter().filter(|local| local.inherit.is_some()).cloned().collect();
         let clones: Vec<_> = heirlooms
             .into_iter()
             .filter_map(|local| Some(Local { value: Some(local.inherit?(local.value.as_deref()?)), ..local }))
             .collect();
-        (!clones.is_empty()).then(|| Self(RefCell::new(clones)))
+        (!clones.is_empty()).then(|| Self(Box::new(RefCell::new(clones)).into()))
     }
 
     pub fn inherit(&self, clones: Self) {
-        self.0.swap(&clones.0);
+        self.list().swap(clones.list());
     }
 
     /// Takes out the newest value that is left, for the caller to drop.
     pub fn take_newest(&self) -> Option<Rc<dyn Any>> {
-        self.0.borrow_mut().iter_mut().rev().find_map(|local| local.value.take())
+        self.0.get()?.borrow_mut().iter_mut().rev().find_map(|local| local.value.take())
     }
 }
