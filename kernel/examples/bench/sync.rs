@@ -57,7 +57,7 @@ fn ring(n: usize, laps: usize) -> f64 {
 }
 
 fn mutex(threads: usize, each: usize) -> f64 {
-    let count: &Mutex<usize> = Box::leak(Box::new(Mutex::new(0)));
+    let count: &Mutex<usize> = leak_apart(Mutex::new(0));
     let start = Instant::now();
     fork_join(threads, move |_| {
         (0..each).for_each(|_| *count.lock() += 1);
@@ -80,7 +80,7 @@ fn atomic_pair(n: usize) -> f64 {
 
 /// As many producers as consumers share one bounded channel.
 fn mpmc(pairs: usize, each: usize) -> f64 {
-    let (sender, receiver) = &*Box::leak(Box::new(mpsc::sync_channel(QUEUE_CAPACITY)));
+    let (sender, receiver) = leak_apart(mpsc::sync_channel(QUEUE_CAPACITY));
     let start = Instant::now();
     let sum = fork_join(2 * pairs, move |i| match i % 2 {
         0 => {
@@ -95,7 +95,7 @@ fn mpmc(pairs: usize, each: usize) -> f64 {
 
 /// Writers raise two counts, and readers check that they agree.
 fn rwlock(threads: usize, each: usize) -> f64 {
-    let counts: &RwLock<[usize; 2]> = Box::leak(Box::new(RwLock::new([0; 2])));
+    let counts: &RwLock<[usize; 2]> = leak_apart(RwLock::new([0; 2]));
     let start = Instant::now();
     fork_join(threads, move |_| {
         for _ in 0..each / OPS_PER_WRITE {
@@ -113,7 +113,7 @@ fn rwlock(threads: usize, each: usize) -> f64 {
 
 /// Each holder yields, so that nearly every thread has to queue.
 fn semaphore(threads: usize, each: usize) -> f64 {
-    let (permits, inside) = &*Box::leak(Box::new((Semaphore::new(PERMITS), AtomicUsize::new(0))));
+    let (permits, inside) = leak_apart((Semaphore::new(PERMITS), AtomicUsize::new(0)));
     let start = Instant::now();
     fork_join(threads, move |_| {
         for _ in 0..each {
@@ -148,4 +148,12 @@ fn timeouts(clients: usize, each: usize) -> f64 {
     });
     assert_eq!(sum, clients * sum_below(each));
     ns_per(start, clients * each)
+}
+
+/// Keeps `value` for good, on a new page. The emulator's TLB is direct-mapped, so one unlucky page would otherwise slow
+/// every sample.
+fn leak_apart<T>(value: T) -> &'static T {
+    #[repr(align(4096))]
+    struct Page<T>(T);
+    &Box::leak(Box::new(Page(value))).0
 }

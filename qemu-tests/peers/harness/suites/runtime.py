@@ -9,6 +9,7 @@ from ..sampling import SPARE_SECONDS, sample
 
 JIT_FACTOR = 2  # how much longer the JVM is sampled
 JIT_SECONDS = 20  # the most that it takes to warm up first
+CROWD_FACTOR = 6  # the same for a large crowd, to which collectors and Hata's resident budget take time to adapt
 SLEEP_MS = 1000
 
 ROWS = [
@@ -62,8 +63,6 @@ TOO_BIG = {("may", "skynet"), ("may", "sleep_many"), ("may", "park_1k_1m"), ("go
 
 def measure(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:
     is_jvm = trial.system == "loom"
-    seconds = trial.seconds * (JIT_FACTOR if is_jvm else 1)
-    limit = seconds + SPARE_SECONDS + (JIT_SECONDS if is_jvm else 0)
     # One JVM reads all its workloads from the console, and so keeps what it has compiled.
     first = command(trial.system, "-") if is_jvm else ""
     with Guest(trial) as guest:
@@ -71,6 +70,9 @@ def measure(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:
             if (trial.system, row.name) in TOO_BIG and not trial.insist:
                 yield trial.failed(row.name, "does not fit")
                 continue
+            is_crowd = row.name.startswith(("park_", "timers_")) and row.name.endswith(("_100k", "_1m"))
+            seconds = trial.seconds * (CROWD_FACTOR if is_crowd else JIT_FACTOR if is_jvm else 1)
+            limit = seconds + SPARE_SECONDS + (JIT_SECONDS if is_jvm else 0)
             for variant in VARIANTS.get((trial.system, row.name), [""]):
                 words = f"{row.name}/{variant}".removesuffix("/") + f" {seconds}"
                 line = words if is_jvm else command(trial.system, words)

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use may::sync::{Mutex, RwLock, Semphore, mpmc, mpsc, spsc};
 use may::{coroutine, go};
-use peer::{OPS_PER_WRITE, PATIENCE, PERMITS, QUEUE_CAPACITY, ns_per, sum_below};
+use peer::{OPS_PER_WRITE, PATIENCE, PERMITS, QUEUE_CAPACITY, leak_apart, ns_per, sum_below};
 
 use crate::fork_join;
 
@@ -38,7 +38,7 @@ pub fn ring(n: usize, laps: usize) -> f64 {
 }
 
 pub fn mutex(threads: usize, each: usize) -> f64 {
-    let count: &Mutex<usize> = Box::leak(Box::new(Mutex::new(0)));
+    let count: &Mutex<usize> = leak_apart(Mutex::new(0));
     let start = Instant::now();
     fork_join(threads, move |_| {
         (0..each).for_each(|_| *count.lock().unwrap() += 1);
@@ -49,7 +49,7 @@ pub fn mutex(threads: usize, each: usize) -> f64 {
 }
 
 pub fn rwlock(threads: usize, each: usize) -> f64 {
-    let counts: &RwLock<[usize; 2]> = Box::leak(Box::new(RwLock::new([0; 2])));
+    let counts: &RwLock<[usize; 2]> = leak_apart(RwLock::new([0; 2]));
     let start = Instant::now();
     fork_join(threads, move |_| {
         for _ in 0..each / OPS_PER_WRITE {
@@ -89,7 +89,7 @@ pub fn timeouts(clients: usize, each: usize) -> f64 {
 
 /// may's channels have no bound, so a semaphore counts the room.
 pub fn mpmc(pairs: usize, each: usize) -> f64 {
-    let ((sender, receiver), room) = &*Box::leak(Box::new((mpmc::channel(), Semphore::new(QUEUE_CAPACITY))));
+    let ((sender, receiver), room) = leak_apart((mpmc::channel(), Semphore::new(QUEUE_CAPACITY)));
     let start = Instant::now();
     let end = |i, sender: mpmc::Sender<usize>, receiver: mpmc::Receiver<usize>| {
         go!(move || {
@@ -112,7 +112,7 @@ pub fn mpmc(pairs: usize, each: usize) -> f64 {
 }
 
 pub fn semaphore(threads: usize, each: usize) -> f64 {
-    let (permits, inside) = &*Box::leak(Box::new((Semphore::new(PERMITS), AtomicUsize::new(0))));
+    let (permits, inside) = leak_apart((Semphore::new(PERMITS), AtomicUsize::new(0)));
     let start = Instant::now();
     fork_join(threads, move |_| {
         for _ in 0..each {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use peer::{OPS_PER_WRITE, PATIENCE, PERMITS, QUEUE_CAPACITY, ns_per, sum_below};
+use peer::{OPS_PER_WRITE, PATIENCE, PERMITS, QUEUE_CAPACITY, leak_apart, ns_per, sum_below};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::fork_join;
@@ -55,7 +55,7 @@ macro_rules! locks {
             use super::*;
 
             pub async fn mutex(tasks: usize, each: usize) -> f64 {
-                let count: &$mutex = Box::leak(Box::default());
+                let count: &$mutex = leak_apart(Default::default());
                 let start = Instant::now();
                 let body = |_| async move {
                     (0..each).for_each(|_| *$guard(count.lock()) += 1);
@@ -67,7 +67,7 @@ macro_rules! locks {
             }
 
             pub async fn rwlock(tasks: usize, each: usize) -> f64 {
-                let counts: &$rwlock = Box::leak(Box::default());
+                let counts: &$rwlock = leak_apart(Default::default());
                 let start = Instant::now();
                 let body = |_| async move {
                     for _ in 0..each / OPS_PER_WRITE {
@@ -92,7 +92,7 @@ locks!(with_parking_lot, parking_lot::Mutex<usize>, parking_lot::RwLock<[usize; 
 
 /// tokio has no channel with many consumers.
 pub async fn mpmc(pairs: usize, each: usize) -> f64 {
-    let (sender, receiver) = &*Box::leak(Box::new(kanal::bounded_async(QUEUE_CAPACITY)));
+    let (sender, receiver) = leak_apart(kanal::bounded_async(QUEUE_CAPACITY));
     let start = Instant::now();
     let body = |i| async move {
         let mut sum = 0;
