@@ -21,4 +21,4 @@ static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {
     target
 });
 
-libfuzzer_sys::fuzz_target!(init: _ = LazyLock::force(&CHOSEN), |input: &[u8]| _ = (CHOSEN.check)(input));
+libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&CHOSEN); }, |input: &[u8]| { (CHOSEN.check)(input); });
