@@ -9,7 +9,7 @@ use core::mem;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::pages::Pages;
-use super::policy::{self, BATCH, FAVOUR, Lottery, MIN_PERIOD_NANOS, POLICY, Verdict};
+use super::policy::{self, BATCH, FAVOUR, Lottery, MIN_PERIOD_NANOS, POLICY, Regrets, Verdict};
 use super::queue::Queue;
 use super::residency::{Flag, Tenancy};
 use super::supplies::Supplies;
@@ -41,6 +41,7 @@ pub(super) struct Keeper {
     /// The resident pages that were left when room was last made.
     settled_pages: usize,
     lottery: Lottery,
+    regrets: Regrets,
     /// Whether the core's timer brings it back to [`Self::sweep`].
     watched: bool,
     /// The time of the last sweep, which is near enough to the present.
@@ -72,6 +73,7 @@ per_core! {
         supplies: Supplies::new(),
         settled_pages: 0,
         lottery: Lottery::new(),
+ regrets: Regrets::new(),
         watched: false,
         stamp: 0,
  sweeps: 0,
@@ -111,7 +113,7 @@ impl Keeper {
         if pages.thaw(&mut self.supplies, priority)? {
             count_up(&ledger.thaws, 1);
             stack.record(kernel, Tag::Thaw);
-            pages.lock.set(Flag::Regretted, policy::regrets_freezing(stack, self.stamp));
+            pages.lock.set(Flag::Regretted, self.regrets.weigh(stack, self.stamp));
         }
         stack.age.store(0, Relaxed);
         stack.keeper.store(arch::core_id() as u8, Relaxed);

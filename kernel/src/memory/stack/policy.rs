@@ -69,10 +69,22 @@ pub fn stamp(nanos: u64) -> u8 {
     (nanos >> STAMP_SHIFT) as u8
 }
 
-/// Whether a stack that is being thawed was frozen only a moment ago.
-#[inline(always)]
-pub fn regrets_freezing(stack: &Stack, now: u8) -> bool {
-    now.wrapping_sub(stack.age.load(Relaxed)) <= RECENT
+/// By how many the recent thaws that came soon after their freeze outnumber the others.
+pub struct Regrets(i8);
+
+impl Regrets {
+    pub const fn new() -> Self {
+        Self(0)
+    }
+
+    /// Counts a thaw, and says whether the freeze was a mistake. In a crowd that is too large to keep, some thaws come
+    /// soon by chance, and those say nothing about the next.
+    #[inline(always)]
+    pub fn weigh(&mut self, stack: &Stack, now: u8) -> bool {
+        let is_soon = now.wrapping_sub(stack.age.load(Relaxed)) <= RECENT;
+        self.0 = self.0.saturating_add(if is_soon { 1 } else { -1 });
+        is_soon && self.0 > 0
+    }
 }
 
 /// What becomes of a resident stack that its keeper looks at.
