@@ -12,6 +12,9 @@ use inferno::flamegraph::{self, Options};
 use super::{SAMPLE_NANOS, Sites};
 use crate::backtrace::frames_at;
 
+/// Inlined calls that lie under every thread, and say nothing.
+const PLUMBING: [&str; 3] = ["catch_unwind", "do_call", "call_once"];
+
 /// How many samples found each stack, whose frames are joined by `;`, the outermost first.
 pub type Stacks = BTreeMap<String, usize>;
 
@@ -19,7 +22,10 @@ pub fn fold(notes: &[Note], elf: &Path, sites: &mut Sites) -> Result<Stacks> {
     let symbols = Loader::new(elf).map_err(|error| anyhow!("cannot read {}: {error}", elf.display()))?;
     let name = |address| match &frames_at(&symbols, address)[..] {
         [] => format!(";{address:#x}"),
-        frames => frames.iter().rev().map(|frame| format!(";{}", as_frame(&frame.function))).collect(),
+        frames => {
+            let functions = frames.iter().rev().map(|frame| &*frame.function).filter(|name| !PLUMBING.contains(name));
+            functions.map(|name| format!(";{}", as_frame(name))).collect()
+        }
     };
     let (mut names, mut stacks) = (HashMap::new(), Stacks::new());
     for sample in notes.iter().filter(|note| matches!(note.topic, Topic::Sample | Topic::CutSample)) {

@@ -66,14 +66,17 @@ fn frameless_caller(ip: usize, sp: usize, read: &mut impl FnMut(usize) -> Option
 pub struct Backtrace(heapless::Vec<usize, MAX_FRAMES>);
 
 impl Backtrace {
-    /// Follows the frames from `start` for as long as they lie in `stack`.
+    /// Follows the frames from `start` for as long as they lie in one of `stacks`.
     ///
     /// # Safety
-    /// All of `stack` is readable.
-    pub unsafe fn walk(start: Frame, stack: Range<usize>) -> Self {
-        let starts = stack.start..=stack.end.saturating_sub(size_of::<usize>());
-        // SAFETY: the word is inside the stack.
-        Self::follow(start, |address| starts.contains(&address).then(|| unsafe { read_racily(address) }))
+    /// They are readable.
+    pub unsafe fn walk(start: Frame, stacks: &[Range<usize>]) -> Self {
+        let holds =
+            |stack: &Range<usize>, address| stack.contains(&address) && stack.end - address >= size_of::<usize>();
+        // SAFETY: the word is inside a stack.
+        Self::follow(start, |address| {
+            stacks.iter().any(|stack| holds(stack, address)).then(|| unsafe { read_racily(address) })
+        })
     }
 
     /// Follows the frames from `start` for as long as `read` gives their words.

@@ -33,6 +33,7 @@ mod window;
 
 pub use class::SLAB_BYTES;
 pub use frames::Frames;
+pub use paging::LARGE_PAGE;
 pub use paging::peek;
 pub use window::{map_device, map_shared};
 

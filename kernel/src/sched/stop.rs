@@ -5,6 +5,7 @@
 use core::cell::Cell;
 use core::fmt::{self, Write};
 use core::mem;
+use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering, Ordering::Relaxed, fence};
 
 use x86_64::registers::control::Cr2;
@@ -20,6 +21,7 @@ use super::{pin, switch};
 use crate::arch::backtrace::{Backtrace, Frame};
 use crate::arch::traps::{NON_MASKABLE, PAGE_FAULT, TrapFrame};
 use crate::arch::{self, KernelStack, PAGE, Section, SpinGuard, SpinLock, cpu, fatal, per_core, serial, vector_state};
+use crate::memory::LARGE_PAGE;
 use crate::memory::stack::{self, Fault, Faulter, Stack, Tenancy};
 
 /// Holds a name and a full backtrace.
@@ -93,8 +95,13 @@ pub fn backtrace(frame: Frame) -> Backtrace {
     let top = if is_carriers { cpu::carrier_stack() } else { frame.sp.next_multiple_of(PAGE) };
     let known = Stack::containing(frame.sp).map_or(0..0, Stack::extent);
     let stack = if frame.sp >= arch::DIRECT_MAP { frame.sp..top } else { known };
+    // A thread may have borrowed the carrier's stack for a call. That may hold the memory layer's locks, so only the
+    // page table that the thread was just using is sure enough: this core may have cached an old one for the rest.
+    let has_one_table = |pages: &Range<usize>| pages.end - pages.start / LARGE_PAGE * LARGE_PAGE <= LARGE_PAGE;
+    let borrower = Block::mounted().filter(|_| is_carriers).and_then(Block::stack);
+    let caller = borrower.map(Stack::extent).filter(has_one_table).unwrap_or(0..0);
     // SAFETY: those pages are mapped, or will be at a touch.
-    unsafe { Backtrace::walk(frame, stack) }
+    unsafe { Backtrace::walk(frame, &[stack, caller]) }
 }
 
 /// Stops the current thread if the kernel section that is ending took pages that it may not keep.
