@@ -60,18 +60,12 @@ impl<W: Write> Pen<'_, W> {
     /// It ends a nanosecond early, so that a reader's rounding cannot make it overlap the next.
     fn slice(&mut self, name: &str, start: u64, end: u64, args: fmt::Arguments) -> io::Result<()> {
         let (tid, ts, dur) = (self.tid, Micros(start), Micros(end.saturating_sub(start + 1)));
-        write!(
-            self.out,
-            ",\n{{\"ph\":\"X\",\"pid\":1,\"tid\":{tid},\"ts\":{ts},\"dur\":{dur},\"name\":{name},\"args\":{{{args}}}}}"
-        )
+        writeln!(self.out, r#"{{"ph":"X","pid":1,"tid":{tid},"ts":{ts},"dur":{dur},"name":{name},"args":{{{args}}}}},"#)
     }
 
     fn instant(&mut self, name: &str, time: u64, args: fmt::Arguments) -> io::Result<()> {
         let (tid, ts) = (self.tid, Micros(time));
-        write!(
-            self.out,
-            ",\n{{\"ph\":\"i\",\"s\":\"t\",\"pid\":1,\"tid\":{tid},\"ts\":{ts},\"name\":\"{name}\",\"args\":{{{args}}}}}"
-        )
+        writeln!(self.out, r#"{{"ph":"i","s":"t","pid":1,"tid":{tid},"ts":{ts},"name":"{name}","args":{{{args}}}}},"#)
     }
 
     /// The slice that the switch `start` began, and the switch `end` ended unless the machine stopped first.
@@ -148,11 +142,10 @@ pub fn write(
     let (mut words, owners) = (Words { noted, quoted_sites: HashMap::new(), sites }, Owners::of(tracks));
     let last = tracks.iter().filter_map(|track| track.records.last()).map(|last| clock.nanos(last)).max().unwrap_or(0);
 
-    let title = json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": program}});
-    write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{title}")?;
+    writeln!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     for (core, track) in tracks.iter().enumerate() {
         let (tid, name) = (core + 1, format!("carrier {core}"));
-        write!(out, ",\n{}", json!({"ph": "M", "pid": 1, "tid": tid, "name": "thread_name", "args": {"name": name}}))?;
+        writeln!(out, "{},", json!({"ph": "M", "pid": 1, "tid": tid, "name": "thread_name", "args": {"name": name}}))?;
         let mut pen = Pen { out, tid };
         if let Some(first) = track.records.first().filter(|_| track.dropped > 0) {
             // A gap would look like an idle carrier.
@@ -170,5 +163,5 @@ pub fn write(
         }
         open.iter().try_for_each(|start| pen.mount(&words, start, None, (clock.nanos(start), last)))?;
     }
-    writeln!(out, "\n]}}")
+    writeln!(out, "{}]}}", json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": program}}))
 }

@@ -1,8 +1,8 @@
 //! The x86_64 machine: entry, cores, traps, clocks and context switches.
 //!
 //! Interrupt handlers run no Rust, but for the [`sampler`]'s. They note their line in the core's block and, unless the
-//! core is inside a kernel [`Section`], call the scheduler's checkpoint on the interrupted thread's stack; otherwise the
-//! section calls it as it ends. So no lock has to mask interrupts.
+//! core is inside a kernel [`Section`], call the scheduler's checkpoint on the interrupted thread's stack; otherwise
+//! the section calls it as it ends. So no lock has to mask interrupts.
 //!
 //! "SDM" in these files is volume 3 of the Intel Software Developer's Manual.
 

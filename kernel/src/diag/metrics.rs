@@ -59,8 +59,8 @@ impl Metrics {
         self.stacks.freezes.saturating_sub(self.stacks.thaws)
     }
 
-    /// The RAM that is in use, but not by resident stacks: the heap, with the threads' blocks and frozen stacks, and also
-    /// page tables and device buffers.
+    /// The RAM that is in use, but not by resident stacks: the heap, with the threads' blocks and frozen stacks, and
+    /// also page tables and device buffers.
     pub fn heap_bytes(&self) -> usize {
         self.memory.total_bytes.saturating_sub(self.memory.free_bytes + self.stacks.resident_bytes)
     }

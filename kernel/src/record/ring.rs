@@ -42,7 +42,8 @@ impl Ring {
     pub(super) fn push(self, _: Here, record: Record) {
         let [cycles, second, third, fourth] = Record { cycles: clock::stamp(), ..record }.pack();
         // SAFETY: the mask keeps the slot inside the ring. Only a page fault can come between two instructions of a
-        // section and push too, and this, unlike compiled code, is sure not to touch the stack. x86 keeps stores in order.
+        // section and push too, and this, unlike compiled code, is sure not to touch the stack. x86 keeps stores
+        // in order.
         unsafe {
             asm!(
                 "mov {slot}, [{ring} + {head}]",

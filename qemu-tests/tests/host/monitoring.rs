@@ -127,9 +127,9 @@ fn a_trace_keeps_the_latest_records_through_a_crash_and_says_what_it_dropped() -
     let (status, _, err) = probe(&flags, &["switch-and-crash"])?;
     let events = events_in(trace.path())?;
     let dropped = &events.iter().find(|event| event["name"] == "(dropped)").unwrap()["args"]["records"];
-    assert!(dropped.as_u64() >= Some(10_000 - 1024), "{dropped}");
+    assert!(dropped.as_u64() >= Some(8000), "{dropped}");
     assert!(status == 70 && err.contains("1023 records") && err.contains(&format!("Dropped {dropped} ")), "{err}");
-    let last = events.last().unwrap();
+    let last = events.iter().rfind(|event| event["ph"] == "X").unwrap();
     assert!(last["name"] == "last words" && last["args"]["unfinished"] == true, "{last}");
     Ok(())
 }

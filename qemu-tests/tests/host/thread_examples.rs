@@ -48,9 +48,9 @@ fn life_shows_chunks_the_size_of_the_live_frames() -> Result<()> {
     while let Some(index) = lines.iter().position(|&line| line == "Yield") {
         lines.drain(index..index + 2);
     }
-    let events: Vec<_> = lines.iter().filter_map(|line| line.split(' ').next()).collect();
+    let events: Vec<_> = lines.iter().filter_map(|line| line.split([' ', ',']).next()).collect();
     let nap = ["parked", "frozen", "mounted", "thawed"];
-    assert_eq!(events, [&["started,", "mounted"][..], &nap, &nap, &["finished"]].concat());
+    assert_eq!(events, [&["started", "mounted"][..], &nap, &nap, &["finished"]].concat());
     let numbers = |line: &str| line.split(' ').filter_map(|word| word.parse().ok()).collect::<Vec<usize>>();
     let (shallow, deep) = (numbers(lines[3]), numbers(lines[7]));
     assert!(matches!((&shallow[..], &deep[..]), ([100..1000], [1500..2400])), "{lines:?}");

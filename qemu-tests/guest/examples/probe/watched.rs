@@ -47,11 +47,8 @@ pub fn work(name: &str) {
     }
     thread::Builder::new().core(usize::MAX).spawn(|| ()).unwrap_err();
     hold_a_pin();
+    // The card interrupts when its address arrives.
     hata::net::config().unwrap();
-    while diag::carriers().iter().all(|carrier| carrier.interrupts == 0) {
-        println!("waiting for an interrupt");
-        thread::sleep(Duration::from_millis(100)).unwrap();
-    }
 }
 
 /// Stays pinned until that has been counted.

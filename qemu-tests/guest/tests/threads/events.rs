@@ -151,6 +151,7 @@ fn metrics_count_the_threads_by_state() {
         let waiters: Vec<_> = (0..WAITERS).map(|_| scope.spawn(|| gate.wait())).collect();
         let sleeper = parked(scope, || thread::sleep(Duration::MAX));
         patiently(|| waiters.iter().all(|waiter| waiter.thread().stack_use().is_some_and(|stack| stack.is_frozen)));
+        patiently(|| diag::metrics().frozen() >= WAITERS);
         let during = diag::metrics();
         gate.count_down();
         sleeper.thread().interrupt();
@@ -160,7 +161,7 @@ fn metrics_count_the_threads_by_state() {
     assert_eq!((threads.parked_for(ParkReason::Latch), threads.live), (WAITERS, before.threads.live + WAITERS + 1));
     assert!(threads.mounted >= 1 && threads.live == threads.mounted + threads.queued + threads.parked, "{during}");
     assert!(threads.parked_for(ParkReason::Sleep) >= 1 && during.parallelism == settings::carriers(), "{during}");
-    assert!((WAITERS - 1..=threads.live).contains(&during.frozen()), "{during}");
+    assert!(during.frozen() < threads.live, "{during}");
     assert!(during.heap_bytes() > before.heap_bytes() + WAITERS * 100, "{before}\n{during}");
 }
 
