@@ -3,9 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use addr2line::Loader;
+
+use crate::source::{Frame, frames_at};
 
 /// A backtrace line is this, 16 hexadecimal digits, and perhaps the name that the guest has for the function.
 const FRAME_PREFIX: &[u8] = b"    at 0x";
@@ -45,63 +47,12 @@ impl<W: Write> Symbolizer<W> {
 
 /// Leaves out the frames that are in every stack, or in every parked one, and say nothing.
 fn lines_for(mut frames: Vec<Frame>) -> Option<String> {
-    let is_in = |frame: &Frame, files: &[&str]| files.iter().any(|file| frame.place.contains(file));
-    if is_in(frames.first()?, &["src/arch/context.rs:"]) {
-        let plumbing = frames.iter().take_while(|frame| is_in(frame, &["src/arch/", "src/sched/"])).count();
+    if frames.first()?.is_in(&["src/arch/context.rs:"]) {
+        let plumbing = frames.iter().take_while(|frame| frame.is_in(&["src/arch/", "src/sched/"])).count();
         frames.drain(..plumbing - 1);
     }
-    frames.retain(|frame| {
-        let catches = frame.function == "__rust_try" || frame.function.ends_with("catch_unwind");
-        !catches && !is_in(frame, &["core/src/ops/function.rs:", "(unwinding-"])
-    });
+    frames.retain(|frame| !frame.is_plumbing());
     Some(frames.iter().map(|Frame { function, place }| format!("    at {function}{place}\n")).collect())
-}
-
-/// A call in a backtrace.
-pub struct Frame {
-    pub function: String,
-    /// ` (FILE:LINE)`, or nothing.
-    place: String,
-}
-
-/// The frames at an address, which are several where calls were inlined, the innermost first.
-pub fn frames_at(symbols: &Loader, address: u64) -> Vec<Frame> {
-    let (mut frames, mut found) = (Vec::new(), symbols.find_frames(address).ok());
-    while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
-        let name = frame.function.and_then(|name| Some(without_type_arguments(&name.demangle().ok()?)));
-        let place = frame.location.and_then(|at| Some(format!(" ({}:{})", shorten(at.file?), at.line?)));
-        frames.push(Frame { function: name.unwrap_or_default(), place: place.unwrap_or_default() });
-    }
-    // Line tables name a function without its module, but the symbol table has the outermost one in full.
-    if let Some(symbol) = symbols.find_symbol(address) {
-        let place = frames.pop().map(|outermost| outermost.place).unwrap_or_default();
-        frames.push(Frame { function: without_type_arguments(&addr2line::demangle_auto(symbol.into(), None)), place });
-    }
-    frames
-}
-
-/// Drops a function's own type arguments, which with closures among them can fill a screen.
-fn without_type_arguments(name: &str) -> String {
-    let mut depth = 0;
-    for (index, character) in name.char_indices() {
-        match character {
-            '<' if depth == 0 && index > 0 && !name[index..].starts_with("<impl ") => {
-                return name[..index].trim_end_matches(':').to_owned();
-            }
-            '<' => depth += 1,
-            '>' if !name[..index].ends_with('-') => depth -= 1,
-            _ => {}
-        }
-    }
-    name.to_owned()
-}
-
-/// Drops the part of a source path that is the toolchain's, the registry's or the current folder.
-pub fn shorten(file: &str) -> &str {
-    let in_toolchain = file.split_once("/rustlib/src/rust/").map(|(_, rest)| rest);
-    let in_registry = || Some(file.split_once("/registry/src/")?.1.split_once('/')?.1);
-    let in_current = || Path::new(file).strip_prefix(std::env::current_dir().ok()?).ok()?.to_str();
-    in_toolchain.or_else(in_registry).or_else(in_current).unwrap_or(file)
 }
 
 impl<W: Write> Write for Symbolizer<W> {
@@ -145,19 +96,6 @@ mod tests {
             text.chunks(size).for_each(|chunk| symbolizer.write_all(chunk).unwrap());
             symbolizer.finish().unwrap();
             assert_eq!(output, text);
-        }
-    }
-
-    #[test]
-    fn names_lose_only_their_own_type_arguments() {
-        let cases = [
-            ("read<40>", "read"),
-            ("a::body::<fn() -> b::C, {closure#0}>", "a::body"),
-            ("<a::B<fn() -> u8> as c::D>::run::<u8>", "<a::B<fn() -> u8> as c::D>::run"),
-            ("a::<impl b::C for u8>::run", "a::<impl b::C for u8>::run"),
-        ];
-        for (name, short) in cases {
-            assert_eq!(without_type_arguments(name), short);
         }
     }
 

@@ -29,12 +29,12 @@ mod hosted;
 mod image;
 mod machine;
 mod process;
-mod profile;
 mod project;
 mod qemu;
 mod recording;
 mod scaffold;
 mod setup;
+mod source;
 mod symbols;
 mod util;
 

@@ -38,13 +38,17 @@ pub fn table(elf: &Builder) -> Result<Vec<u8>> {
 
 /// Demangles a symbol, and drops a function's own type arguments, which with closures among them can fill a screen.
 pub fn short_name(symbol: &str) -> String {
-    let mut name = Shortener::default();
+    let Ok(demangled) = rustc_demangle::try_demangle(symbol) else {
+        // Line tables name an inlined function plainly, as in `read<40>`.
+        return symbol.split('<').next().unwrap_or(symbol).into();
+    };
+    // The older scheme has no type arguments, and its `a::<impl B>::c` would look like some.
+    let mut name = Shortener { depth: symbol.starts_with("_ZN").into(), text: String::new() };
     // An error is the shortener's way to say that it has had enough.
-    let _ = write!(name, "{:#}", rustc_demangle::demangle(symbol));
+    let _ = write!(name, "{demangled:#}");
     name.text
 }
 
-#[derive(Default)]
 struct Shortener {
     text: String,
     /// The angle brackets that are open.
@@ -83,6 +87,8 @@ mod tests {
             ("_RINvNtCs3iM7Vy4MDuy_4core3ptr13drop_in_placehEB4_", "core::ptr::drop_in_place"),
             ("_RINvNtNtCs2sv0iDCCF48_4hata5sched4task4bodyhuEB4_", "hata::sched::task::body::<u8, ()>"),
             ("_ZN4demo4main17h0123456789abcdefE", "demo::main"),
+            ("_ZN1a13_$LT$impl$GT$3run17h0123456789abcdefE", "a::<impl>::run"),
+            ("read<40>", "read"),
             ("memcpy", "memcpy"),
         ];
         for (symbol, short) in cases {

@@ -9,7 +9,7 @@ use cargo_metadata::Package;
 use clap::Parser;
 use serde_json::Value;
 
-use crate::{Accel, Boot, Forward, Machine, Memory, Network, Nic};
+use crate::{Accel, Boot, Build, Forward, Machine, Memory, Network, Nic, Project};
 
 pub const TEST_SECTION: &str = "test";
 /// The tables inside `[package.metadata.hata]`, which hold options for some targets only.
@@ -60,6 +60,12 @@ pub struct MachineFlags {
 }
 
 impl MachineFlags {
+    /// The machine for the program that `build` selects.
+    pub fn for_program(&self, project: &Project, build: &Build) -> Result<Machine> {
+        let (package, target) = project.select(build)?;
+        self.resolve(package, &[if target.is_example() { "example" } else { "bin" }, &target.name])
+    }
+
     /// The machine that the package's metadata, its table `section`, and these flags describe; the later wins.
     pub fn resolve(&self, package: &Package, section: &[&str]) -> Result<Machine> {
         let dir = package.manifest_path.as_std_path().parent().expect("a manifest is in a folder");

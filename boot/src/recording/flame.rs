@@ -10,7 +10,7 @@ use hata_drivers::recorder::{Note, Topic};
 use inferno::flamegraph::{self, Options};
 
 use super::{SAMPLE_NANOS, Sites};
-use crate::backtrace::frames_at;
+use crate::source::frames_at;
 
 /// Inlined calls that lie under every thread, and say nothing.
 const PLUMBING: [&str; 3] = ["catch_unwind", "do_call", "call_once"];

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use hata_drivers::recorder::lengthen;
 use object::{Object, ObjectSegment};
 
-use crate::backtrace::shorten;
+use crate::source::shorten;
 
 /// A `core::panic::Location` is three words: the address of its file's name, that name's length, and the line below the
 /// column. Rust does not promise this, so a test would notice a change.

@@ -1,16 +1,16 @@
-//! The description of a virtual machine, and the parsing of its parts as people type them.
+//! The description of a virtual machine.
+
+mod forward;
+mod memory;
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, bail, ensure};
-
+pub use self::forward::{Forward, Protocol};
+pub use self::memory::Memory;
 use crate::Accel;
 
-const MIB: u64 = 1 << 20;
 /// More cores than this must be asked for.
 const MOST_DEFAULT_CORES: usize = 8;
 
@@ -46,114 +46,6 @@ pub enum Network {
     Isolated,
     /// Whatever the host can, and the host itself as 10.0.2.2
     Open,
-}
-
-/// An amount of RAM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Memory {
-    pub(crate) mib: u64,
-}
-
-impl Memory {
-    /// The least that the kernel boots in.
-    pub const MINIMUM: Self = Self::mib(32);
-
-    /// So many MiB.
-    pub const fn mib(mib: u64) -> Self {
-        Self { mib }
-    }
-
-    /// So many GiB.
-    pub const fn gib(gib: u64) -> Self {
-        Self::mib(gib << 10)
-    }
-}
-
-impl FromStr for Memory {
-    type Err = Error;
-
-    /// Units are binary however they are spelt, and a bare number is MiB, as for QEMU.
-    fn from_str(text: &str) -> Result<Self> {
-        const EXPECTED: &str = "expected a size such as 512M or 2G";
-        let text = text.trim().to_ascii_lowercase();
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        let unit = match unit.trim_start() {
-            "k" | "kb" | "kib" => MIB >> 10,
-            "" | "m" | "mb" | "mib" => MIB,
-            "g" | "gb" | "gib" => MIB << 10,
-            "t" | "tb" | "tib" => MIB << 20,
-            _ => bail!(EXPECTED),
-        };
-        let number: f64 = number.parse().ok().context(EXPECTED)?;
-        Ok(Self::mib((number * unit as f64) as u64 / MIB))
-    }
-}
-
-impl fmt::Display for Memory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.mib {
-            mib if mib > 0 && mib.is_multiple_of(1 << 10) => write!(f, "{}G", mib >> 10),
-            mib => write!(f, "{mib}M"),
-        }
-    }
-}
-
-/// The transport of a forwarded port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    /// TCP.
-    Tcp,
-    /// UDP.
-    Udp,
-}
-
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Tcp { "tcp" } else { "udp" })
-    }
-}
-
-/// A port of the host's 127.0.0.1 that leads to a port of the guest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Forward {
-    /// The host's port, or 0 for any free one.
-    pub host: u16,
-    /// The guest's port.
-    pub guest: u16,
-    /// The transport.
-    pub protocol: Protocol,
-}
-
-impl Forward {
-    /// From any free TCP port of the host.
-    pub fn tcp(guest: u16) -> Self {
-        Self { host: 0, guest, protocol: Protocol::Tcp }
-    }
-
-    /// From any free UDP port of the host.
-    pub fn udp(guest: u16) -> Self {
-        Self { host: 0, guest, protocol: Protocol::Udp }
-    }
-}
-
-impl FromStr for Forward {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        const EXPECTED: &str = "expected HOST:GUEST ports, such as 8080:80 or 5353:53/udp";
-        let text = text.to_ascii_lowercase();
-        let (ports, protocol) = text.split_once('/').unwrap_or((&text, "tcp"));
-        let protocol = match protocol.trim() {
-            "tcp" => Protocol::Tcp,
-            "udp" => Protocol::Udp,
-            _ => bail!(EXPECTED),
-        };
-        let (host, guest) = ports.split_once(':').context(EXPECTED)?;
-        let port = |text: &str| text.trim().parse::<u16>().ok().context(EXPECTED);
-        let forward = Self { host: port(host)?, guest: port(guest)?, protocol };
-        ensure!(forward.guest != 0, "the guest's port cannot be 0");
-        Ok(forward)
-    }
 }
 
 /// A virtual machine, and the arguments of the program that it will run.
@@ -268,30 +160,5 @@ impl Machine {
     pub fn args(mut self, args: impl IntoIterator<Item: Into<String>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_parse_as_people_type_them() {
-        for text in ["2G", "2gb", "2 GiB", " 2048 ", "2048m", "2097152K", "2.0g"] {
-            assert_eq!(text.parse::<Memory>().unwrap(), Memory::gib(2), "{text}");
-        }
-        assert_eq!("1.5G".parse::<Memory>().unwrap().to_string(), "1536M");
-        for text in ["", "G", "-1G", "2X", "1.2.3G", "two"] {
-            assert!(text.parse::<Memory>().is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn forwards_parse_with_and_without_a_protocol() {
-        assert_eq!("8080:80".parse::<Forward>().unwrap(), Forward { host: 8080, ..Forward::tcp(80) });
-        assert_eq!("0:53/UDP".parse::<Forward>().unwrap(), Forward::udp(53));
-        for text in ["80", "1:0", "70000:80", "1:2/sctp", "a:b", "1:2:3"] {
-            assert!(text.parse::<Forward>().is_err(), "{text}");
-        }
     }
 }
