@@ -4,10 +4,10 @@
 
 use alloc::vec::Vec;
 
-use super::entry::{self, ENTRY_SIZE, ERASED, Entry};
-use super::files::SHORT_CHAIN;
+use super::allocation::{ClusterSet, Clusters};
+use super::entry::{self, ERASED, Entry};
 use super::layout::FIRST_CLUSTER;
-use super::table::{ClusterSet, FREE, WINDOW};
+use super::table::{FREE, WINDOW};
 use super::{Error, Map, Outcome, Storage, Volume};
 
 /// One thing to mend.
@@ -87,7 +87,7 @@ impl<S: Storage> Volume<S> {
                 }
             }
         }
-        self.table.adopt(taken, free);
+        self.clusters = Clusters::new(taken, free);
         if self.flagged { self.barrier() } else { Ok(()) }
     }
 
@@ -126,7 +126,7 @@ impl<S: Storage> Volume<S> {
     }
 
     fn survey_parent_link(&mut self, cluster: u32, parent: u32, survey: &mut Survey) -> Result<(), Stop<S::Error>> {
-        let offset = self.layout.offset_of(cluster) + ENTRY_SIZE as u64;
+        let offset = self.layout.parent_entry_of(cluster);
         let mut up = self.entry(offset).map_err(Stop::Disk)?;
         if up.alias() != entry::PARENT {
             return Err(Error::Corrupt("a directory lacks its `..` entry").into());
@@ -139,11 +139,7 @@ impl<S: Storage> Volume<S> {
     }
 
     fn survey_file(&mut self, mut entry: Entry, offset: u64, survey: &mut Survey) -> Result<(), Stop<S::Error>> {
-        let needed = self.layout.clusters_for(entry.size());
-        let (map, ended) = self.chain(entry.cluster(self.layout.width), needed).map_err(Stop::Disk)??;
-        if map.len() < needed {
-            return Err(SHORT_CHAIN.into());
-        }
+        let (map, ended) = self.chain_of_file(&entry).map_err(Stop::Disk)??;
         survey.claim(&map)?;
         match map.last() {
             _ if ended => {}

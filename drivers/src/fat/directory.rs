@@ -7,9 +7,9 @@ use core::ops::Range;
 
 use hadris_fat::file::{LfnBuilder, ShortFileName};
 
-use super::entry::{self, Alias, ENTRY_SIZE, ERASED, Entry, UNUSED};
+use super::entry::{Alias, ENTRY_SIZE, ERASED, Entry, UNUSED};
 use super::table::BROKEN_CHAIN;
-use super::{Error, Map, Outcome, Storage, Volume};
+use super::{Error, Map, Outcome, Storage, Volume, long_name};
 
 /// The format's limit on the records of one directory.
 const MAX_RECORDS: usize = 1 << 16;
@@ -42,6 +42,11 @@ impl Directory {
     pub fn offset(&self, record: usize) -> u64 {
         let offset = (record * ENTRY_SIZE) as u64;
         if self.map.len() == 0 { self.fixed_root + offset } else { self.map.locate(offset).start }
+    }
+
+    /// Where a name's entry is on the disk.
+    pub fn entry_offset(&self, child: &Child) -> u64 {
+        self.offset(child.records.end - 1)
     }
 
     fn find_room(&mut self, count: usize) -> Option<usize> {
@@ -114,7 +119,7 @@ impl<S: Storage> Volume<S> {
                     builder.reset();
                 } else if entry.is_long_name() {
                     scan.orphans.push(index);
-                    if entry::read_long_name(&mut builder, record) {
+                    if long_name::read(&mut builder, record) {
                         name_start = index;
                     }
                 } else {
@@ -157,7 +162,7 @@ impl<S: Storage> Volume<S> {
     /// Finds room for `name` in `parent`, growing that if need be, and writes its long-name records.
     pub(super) fn make_vacancy(&mut self, parent: u32, name: &str) -> Outcome<Vacancy, S> {
         let directory = self.directory(parent)?;
-        let (alias, long) = entry::encode_name(name, |alias| directory.aliases.contains(alias))?;
+        let (alias, long) = long_name::encode(name, |alias| directory.aliases.contains(alias))?;
         let start = loop {
             match self.directory(parent)?.find_room(long.len() + 1) {
                 Some(start) => break start,
@@ -169,7 +174,7 @@ impl<S: Storage> Volume<S> {
             self.write(offset, record)?;
         }
         let child = Child { name: name.into(), records: start..start + long.len() + 1 };
-        Ok(Vacancy { parent, alias, offset: self.directory(parent)?.offset(child.records.end - 1), child })
+        Ok(Vacancy { parent, alias, offset: self.directory(parent)?.entry_offset(&child), child })
     }
 
     /// Writes the entry, which makes the name exist.

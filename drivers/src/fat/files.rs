@@ -8,8 +8,6 @@ use super::entry::Entry;
 use super::table::FREE;
 use super::{Error, Map, Metadata, Outcome, Storage, Volume};
 
-pub const SHORT_CHAIN: Error = Error::Corrupt("a cluster chain is shorter than its file");
-
 /// Tells open files apart. Opening one file twice gives the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileId(u64);
@@ -111,12 +109,8 @@ impl<S: Storage> Volume<S> {
     }
 
     fn load(&mut self, offset: u64, entry: &Entry) -> Outcome<FileId, S> {
-        let linked = self.layout.clusters_for(entry.size());
-        let (map, _) = self.chain(entry.cluster(self.layout.width), linked)??;
-        if map.len() < linked {
-            return Err(SHORT_CHAIN.into());
-        }
-        let id = FileId(self.next_file);
+        let (map, _) = self.chain_of_file(entry)??;
+        let (id, linked) = (FileId(self.next_file), map.len());
         self.next_file += 1;
         let file = Arc::new(File {
             id,

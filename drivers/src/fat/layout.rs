@@ -173,6 +173,11 @@ impl Layout {
         self.data + u64::from(cluster - FIRST_CLUSTER) * u64::from(self.cluster_size)
     }
 
+    /// Where `..` is in the directory that starts at `cluster`: it follows `.`.
+    pub fn parent_entry_of(&self, cluster: u32) -> u64 {
+        self.offset_of(cluster) + ENTRY_SIZE as u64
+    }
+
     /// How many clusters `size` bytes take.
     pub fn clusters_for(&self, size: u32) -> u32 {
         size.div_ceil(self.cluster_size)

@@ -19,12 +19,14 @@
 
 #![deny(unsafe_code)]
 
+mod allocation;
 mod check;
 mod directory;
 mod entry;
 mod error;
 mod files;
 mod layout;
+mod long_name;
 mod map;
 mod names;
 mod partition;
@@ -37,6 +39,7 @@ pub use error::Error;
 pub use files::{Access, File, FileId};
 pub use map::Map;
 
+use allocation::Clusters;
 use directory::Directories;
 use layout::Layout;
 use table::Table;
@@ -72,6 +75,7 @@ pub struct Volume<S> {
     storage: S,
     layout: Layout,
     table: Table,
+    clusters: Clusters,
     directories: Directories,
     files: BTreeMap<FileId, files::Open>,
     /// Which of `files` the entry at a disk offset belongs to.
@@ -93,7 +97,8 @@ impl<S: Storage> Volume<S> {
         let mut volume = Self {
             refusal: storage.is_read_only().then_some(Error::ReadOnly),
             storage,
-            table: Table::new(),
+            table: Table::default(),
+            clusters: Clusters::default(),
             layout,
             directories: Directories::default(),
             files: BTreeMap::new(),
@@ -122,7 +127,7 @@ impl<S: Storage> Volume<S> {
         self.commit_all()?;
         self.release_unnamed()?;
         if let Some(offset) = self.layout.free_count {
-            self.write(offset, &self.table.free().to_le_bytes())?;
+            self.write(offset, &self.clusters.free().to_le_bytes())?;
         }
         self.barrier()?;
         self.refusal = Some(Error::Unmounted);
@@ -131,7 +136,7 @@ impl<S: Storage> Volume<S> {
 
     /// How many bytes are free. It is 0 on a volume that cannot be written.
     pub fn free_bytes(&self) -> u64 {
-        u64::from(self.table.free()) * u64::from(self.layout.cluster_size)
+        u64::from(self.clusters.free()) * u64::from(self.layout.cluster_size)
     }
 
     /// Why it cannot be changed, if it cannot.

@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::directory::{Child, fold};
-use super::entry::{self, ENTRY_SIZE, Entry};
+use super::entry::{self, Entry};
 use super::{Error, Map, Metadata, Outcome, Storage, Volume};
 
 /// A name that exists.
@@ -39,7 +39,7 @@ impl<S: Storage> Volume<S> {
     fn find(&mut self, parent: u32, name: &str) -> Outcome<Option<Found>, S> {
         let directory = self.directory(parent)?;
         let Some(child) = directory.children.get(&fold(name)).cloned() else { return Ok(None) };
-        let offset = directory.offset(child.records.end - 1);
+        let offset = directory.entry_offset(&child);
         Ok(Some(Found { parent, child, offset, entry: self.entry(offset)? }))
     }
 
@@ -85,7 +85,7 @@ impl<S: Storage> Volume<S> {
     pub fn list(&mut self, path: &str) -> Outcome<Vec<(String, Metadata)>, S> {
         let cluster = self.descend(&components(path))?;
         let directory = self.directory(cluster)?;
-        let place = |child: &Child| (child.name.clone(), directory.offset(child.records.end - 1));
+        let place = |child: &Child| (child.name.clone(), directory.entry_offset(child));
         let places: Vec<_> = directory.children.values().map(place).collect();
         let describe = |(name, offset)| self.entry(offset).map(|entry| (name, self.describe(offset, &entry)));
         places.into_iter().map(describe).collect()
@@ -187,7 +187,7 @@ impl<S: Storage> Volume<S> {
         self.barrier()?;
 
         if entry.is_dir() && source.parent != target.parent {
-            let offset = self.layout.offset_of(self.enter(&entry)?) + ENTRY_SIZE as u64;
+            let offset = self.layout.parent_entry_of(self.enter(&entry)?);
             let mut up = self.entry(offset)?;
             up.set_content(self.parent_link(target.parent), 0);
             self.write(offset, up.bytes())?;

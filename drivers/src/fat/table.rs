@@ -1,74 +1,26 @@
-//! The allocation table, and the record in memory of which clusters are taken.
-//!
-//! A cluster is taken in memory as soon as a file needs it, and enters the table only when the file is committed.
+//! The allocation table on the disk, whose entries link clusters into chains.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::layout::{FIRST_CLUSTER, Width};
+use super::entry::Entry;
+use super::layout::Width;
 use super::{Error, Map, Outcome, Storage, Volume};
 
 pub const FREE: u32 = 0;
 /// How much of the table is at hand. All of a FAT12 table fits, so no entry straddles two windows.
 pub const WINDOW: u64 = 8192;
 
-pub const CYCLE: Error = Error::Corrupt("a cluster chain has a cycle");
+const SHORT_CHAIN: Error = Error::Corrupt("a cluster chain is shorter than its file");
+const CYCLE: Error = Error::Corrupt("a cluster chain has a cycle");
 pub const BROKEN_CHAIN: Error = Error::Corrupt("a cluster chain leads to a free or missing cluster");
 
-/// One bit for each cluster.
 #[derive(Default)]
-pub struct ClusterSet(Vec<u64>);
-
-impl ClusterSet {
-    /// An empty set for clusters below `end`.
-    pub fn new(end: u32) -> Result<Self, Error> {
-        let (mut words, len) = (Vec::new(), end.div_ceil(u64::BITS) as usize);
-        words.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-        words.resize(len, 0);
-        Ok(Self(words))
-    }
-
-    pub fn contains(&self, cluster: u32) -> bool {
-        self.0.get((cluster / u64::BITS) as usize).is_some_and(|word| word >> (cluster % u64::BITS) & 1 != 0)
-    }
-
-    pub fn set(&mut self, cluster: u32, member: bool) {
-        let (word, bit) = (&mut self.0[(cluster / u64::BITS) as usize], 1 << (cluster % u64::BITS));
-        *word = if member { *word | bit } else { *word & !bit };
-    }
-}
-
 pub struct Table {
     /// The bytes of the table from `start` on, or none.
     window: Vec<u8>,
     start: u64,
     changed: Option<Range<usize>>,
-    taken: ClusterSet,
-    free: u32,
-    /// Where the search for a free cluster goes on.
-    cursor: u32,
-}
-
-impl Table {
-    /// A table with nothing free, until [`Table::adopt`].
-    pub fn new() -> Self {
-        Self {
-            window: Vec::new(),
-            start: 0,
-            changed: None,
-            taken: ClusterSet::default(),
-            free: 0,
-            cursor: FIRST_CLUSTER,
-        }
-    }
-
-    pub fn adopt(&mut self, taken: ClusterSet, free: u32) {
-        (self.taken, self.free) = (taken, free);
-    }
-
-    pub fn free(&self) -> u32 {
-        self.free
-    }
 }
 
 impl<S: Storage> Volume<S> {
@@ -134,21 +86,6 @@ impl<S: Storage> Volume<S> {
         if room < width { (1 << room) - 1 } else { 0 }
     }
 
-    /// Takes a cluster to go after `map`, the whole chain of a directory, and adds it to `map`. A directory has no size
-    /// to say where it ends, so the link to that cluster must differ from the end mark in one sector only.
-    pub(super) fn allocate_for_directory(&mut self, map: &mut Map) -> Outcome<(), S> {
-        let Some((last, bits @ 1..)) = map.last().map(|last| (last, self.torn_bits(last))) else {
-            return Ok(self.allocate(map, 1)?);
-        };
-        let end_mark = self.link(last)?;
-        let suits = |&cluster: &u32| (cluster ^ end_mark) & bits == 0 && !self.table.taken.contains(cluster);
-        let cluster = (FIRST_CLUSTER..self.layout.end).find(suits).ok_or(Error::DirectoryFull)?;
-        self.table.free -= 1;
-        self.table.taken.set(cluster, true);
-        map.push(cluster);
-        Ok(())
-    }
-
     pub(super) fn end_chain(&mut self, cluster: u32) -> Outcome<(), S> {
         self.set_link(cluster, self.layout.width.mask())
     }
@@ -179,22 +116,11 @@ impl<S: Storage> Volume<S> {
         Ok(if loops { Err(CYCLE) } else { Ok((map, ended)) })
     }
 
-    /// Takes `count` free clusters in memory, all or none, and adds them to `map`.
-    pub(super) fn allocate(&mut self, map: &mut Map, count: u32) -> Result<(), Error> {
-        let table = &mut self.table;
-        table.free = table.free.checked_sub(count).ok_or(Error::DiskFull)?;
-        for _ in 0..count {
-            let adjoining = map.last().map(|last| last + 1);
-            let cluster = (adjoining.filter(|&next| next < self.layout.end && !table.taken.contains(next)))
-                .or_else(|| {
-                    let mut all = (table.cursor..self.layout.end).chain(FIRST_CLUSTER..table.cursor);
-                    all.find(|&cluster| !table.taken.contains(cluster)).inspect(|&found| table.cursor = found)
-                })
-                .expect("the count of free clusters matches the set");
-            table.taken.set(cluster, true);
-            map.push(cluster);
-        }
-        Ok(())
+    /// As [`Self::chain`], for just the clusters that a file's size calls for.
+    pub(super) fn chain_of_file(&mut self, entry: &Entry) -> Outcome<Result<(Map, bool), Error>, S> {
+        let needed = self.layout.clusters_for(entry.size());
+        let chain = self.chain(entry.cluster(self.layout.width), needed)?;
+        Ok(chain.and_then(|(map, ended)| if map.len() < needed { Err(SHORT_CHAIN) } else { Ok((map, ended)) }))
     }
 
     /// Enters clusters `linked..len` of `map` in the table, after those that are there.
@@ -204,20 +130,6 @@ impl<S: Storage> Volume<S> {
         while let Some(cluster) = clusters.next() {
             self.set_link(cluster, clusters.peek().copied().unwrap_or(self.layout.width.mask()))?;
         }
-        Ok(())
-    }
-
-    /// Frees all but the first `keep` clusters of `map`, of which the table knows the first `linked`. Nothing durable
-    /// may lead to them any more.
-    pub(super) fn release(&mut self, map: &mut Map, keep: u32, linked: u32) -> Outcome<(), S> {
-        for (index, cluster) in (keep..).zip(map.clusters(keep)) {
-            if index < linked {
-                self.set_link(cluster, FREE)?;
-            }
-            self.table.taken.set(cluster, false);
-            self.table.free += 1;
-        }
-        map.truncate(keep);
         Ok(())
     }
 }

@@ -1,13 +1,15 @@
 //! Virtio 1.2 over PCI: the transport, the split virtqueue, and the devices on them.
 
 pub mod blk;
+mod doorbell;
 mod queue;
 pub mod rng;
 mod transport;
 
 use core::fmt;
 
-pub use queue::{Buffer, Doorbell, Queue, Used};
+pub use doorbell::Doorbell;
+pub use queue::{Buffer, Queue, Used};
 pub use transport::{Isr, Transport, is_device};
 pub use virtio_spec as spec;
 

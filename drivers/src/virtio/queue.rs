@@ -10,8 +10,8 @@ use core::sync::atomic::{AtomicU16, Ordering, fence};
 
 use virtio_spec::virtq::{AvailF, Desc, DescF, UsedElem, UsedF};
 
-use super::Error;
-use crate::{Dma, Mmio};
+use super::{Doorbell, Error};
+use crate::Dma;
 
 /// Each ring starts with 16 bits of flags and 16 of index, and ends with 16 of event index.
 const FLAGS: usize = 0;
@@ -27,21 +27,6 @@ pub struct Buffer {
     physical: u64,
     len: u32,
     writable: bool,
-}
-
-/// Keeps a store to the ring ahead of the next load from it.
-///
-/// QEMU 7.2 drops every fence on a machine of one core (`tcg_gen_mb` emits one only under `CF_PARALLEL`), although its
-/// devices run on another host thread. So under load an interrupt or a notification is lost. It reads the time-stamp
-/// counter under a spin lock (`cpu_get_ticks`), which is a fence on an x86 host; a real CPU takes a few cycles for that.
-#[inline]
-fn fence_against_device() {
-    fence(Ordering::SeqCst);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86_64 CPU has the instruction, and it changes only these registers.
-    unsafe {
-        core::arch::asm!("rdtsc", out("eax") _, out("edx") _, options(nostack, preserves_flags));
-    }
 }
 
 impl Buffer {
@@ -65,27 +50,6 @@ pub struct Used {
     pub token: u32,
     /// How many bytes the device wrote: never more than the chain's writable buffers hold.
     pub len: u32,
-}
-
-/// The register that tells the device to look at a queue. Ringing is slow, so do it outside any lock.
-#[derive(Clone, Copy, Debug)]
-pub struct Doorbell {
-    register: Mmio,
-    queue: u16,
-}
-
-impl Doorbell {
-    /// The doorbell of queue `queue`, at `offset` in `window`, if there is room for one.
-    pub fn new(window: Mmio, offset: usize, queue: u16) -> Option<Self> {
-        window.locate::<u16>(offset)?;
-        Some(Self { register: window.window(offset, size_of::<u16>())?, queue })
-    }
-
-    /// Notifies the device.
-    #[inline]
-    pub fn ring(&self) {
-        self.register.write(0, self.queue.to_le());
-    }
 }
 
 /// What the driver remembers of a descriptor.
@@ -312,5 +276,20 @@ impl Queue {
     #[inline]
     fn store(&self, offset: usize, value: u16) {
         self.field(offset).store(value.to_le(), Ordering::Release);
+    }
+}
+
+/// Keeps a store to the ring ahead of the next load from it.
+///
+/// QEMU 7.2 drops every fence on a machine of one core (`tcg_gen_mb` emits one only under `CF_PARALLEL`), although its
+/// devices run on another host thread. So under load an interrupt or a notification is lost. It reads the time-stamp
+/// counter under a spin lock (`cpu_get_ticks`), which is a fence on an x86 host; a real CPU takes a few cycles for that.
+#[inline]
+fn fence_against_device() {
+    fence(Ordering::SeqCst);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86_64 CPU has the instruction, and it changes only these registers.
+    unsafe {
+        core::arch::asm!("rdtsc", out("eax") _, out("edx") _, options(nostack, preserves_flags));
     }
 }

@@ -30,6 +30,9 @@ use crate::sched::{ParkReason, Wait};
 use crate::sync::{LazyLock, OnceLock};
 use crate::{arch, thread};
 
+/// How a caller of the disk or the file system waits, unless it must not be interrupted.
+pub(crate) const DISK_WAIT: Wait = Wait::new(ParkReason::Disk);
+
 /// The most descriptors to ask of a queue. A request takes three.
 const MAX_QUEUE_SIZE: u16 = 1024;
 /// Each queue takes an interrupt vector, of which the machine has few.
@@ -109,7 +112,7 @@ impl Disk {
     /// thread is interrupted, and [`ErrorKind::Other`] if the device fails.
     #[track_caller]
     pub fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> Result<()> {
-        self.read_with(offset, buf.len(), Wait::new(ParkReason::Disk), |at, bytes| {
+        self.read_with(offset, buf.len(), DISK_WAIT, |at, bytes| {
             buf[at..at + bytes.len()].copy_from_slice(bytes);
         })
     }
@@ -128,7 +131,7 @@ impl Disk {
         if self.mounted.load(Ordering::Relaxed) {
             return Err(Error::message(ErrorKind::ResourceBusy, "the disk is mounted; write to it through hata::fs"));
         }
-        self.write_with(offset, buf.len(), Wait::new(ParkReason::Disk), |at, bytes| {
+        self.write_with(offset, buf.len(), DISK_WAIT, |at, bytes| {
             bytes.copy_from_slice(&buf[at..at + bytes.len()]);
         })
     }
@@ -139,7 +142,7 @@ impl Disk {
         if !self.geometry.needs_flush || self.geometry.read_only {
             return Ok(());
         }
-        let wait = Wait::new(ParkReason::Disk).uninterruptible();
+        let wait = DISK_WAIT.uninterruptible();
         self.lane().reserve(0, wait)?.perform(Operation::Flush, wait)
     }
 

@@ -12,10 +12,10 @@ use core::ops::Range;
 
 use hata_drivers::fat::Storage;
 
-use crate::block::Disk;
+use crate::block::{DISK_WAIT, Disk};
 use crate::io::{Error, ErrorKind, Result};
 use crate::memory::frames::Priority;
-use crate::sched::{Monitor, ParkReason, Wait};
+use crate::sched::{Monitor, Wait};
 use crate::sync::Mutex;
 
 const PAGE: usize = 4096;
@@ -27,6 +27,8 @@ const MIN_PAGES: usize = 256;
 const DIRTY_SHARE: usize = 4;
 /// The capacity while the heap is down to its reserve: a few runs.
 const SHORT_PAGES: usize = 3 * RUN as usize;
+/// A change to the file system is never left half done, so its waits ignore interruption.
+const STEADFAST: Wait = DISK_WAIT.uninterruptible();
 
 pub struct Cache {
     disk: &'static Disk,
@@ -91,11 +93,6 @@ fn split(offset: u64, len: usize) -> (u64, Range<usize>) {
     (offset / PAGE as u64, start..PAGE.min(start + len))
 }
 
-/// A change to the file system is never left half done, so its waits ignore interruption.
-pub fn steadfast() -> Wait {
-    Wait::new(ParkReason::Disk).uninterruptible()
-}
-
 impl Cache {
     pub fn new(disk: &'static Disk, bytes: usize) -> Self {
         let capacity = (bytes / PAGE).max(MIN_PAGES);
@@ -144,7 +141,7 @@ impl Cache {
                 pages.insert(number, head, self.capacity());
             } else {
                 drop(pages);
-                self.load(number..number + 1, steadfast())?;
+                self.load(number..number + 1, STEADFAST)?;
                 continue;
             }
             pages.dirty.insert(number);
@@ -196,7 +193,7 @@ impl Cache {
 
             *unflushed = true;
             let (offset, len) = self.extent(&run);
-            self.note(self.disk.write_with(offset, len, steadfast(), |at, bytes| {
+            self.note(self.disk.write_with(offset, len, STEADFAST, |at, bytes| {
                 for (number, bytes) in (first + (at / PAGE) as u64..).zip(bytes.chunks_mut(PAGE)) {
                     bytes.copy_from_slice(&self.pages.lock().ready[&number].bytes[..bytes.len()]);
                 }
@@ -242,7 +239,7 @@ impl Storage for Backing {
     }
 
     fn read(&self, offset: u64, buf: &mut [u8]) -> Result<()> {
-        self.0.read_at(offset, buf, steadfast())
+        self.0.read_at(offset, buf, STEADFAST)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {

@@ -7,8 +7,8 @@ use hata_drivers::fat::Access;
 
 use super::Metadata;
 use super::node::Node;
+use crate::block::DISK_WAIT;
 use crate::io::{Error, ErrorKind, Read, Result, Seek, SeekFrom, Write};
-use crate::sched::{ParkReason, Wait};
 use crate::sync::Mutex;
 
 /// An open file. Dropping it closes it, and does not wait for the disk: call [`sync_all`](Self::sync_all) for that.
@@ -80,7 +80,7 @@ impl OpenOptions {
         };
         if self.truncate {
             // Otherwise an interrupted `fs::write` would empty the file and then refuse to fill it.
-            Wait::new(ParkReason::Disk).check()?;
+            DISK_WAIT.check()?;
         }
         let node = Node::open(path.as_ref(), access)?;
         if self.truncate {
@@ -168,7 +168,7 @@ impl File {
         if !(self.options.write || self.options.append) {
             return Err(Error::message(ErrorKind::PermissionDenied, "the file is not open for writing"));
         }
-        Wait::new(ParkReason::Disk).check()?;
+        DISK_WAIT.check()?;
         Ok(&self.node)
     }
 }

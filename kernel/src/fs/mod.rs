@@ -22,6 +22,7 @@
 #![deny(unsafe_code)]
 
 mod cache;
+mod error;
 mod file;
 mod metadata;
 mod mount;

@@ -12,14 +12,15 @@ use hata_drivers::fat::{self, FileId, Volume};
 
 use super::cache::{Backing, Cache};
 use super::node::Node;
+use crate::arch::PAGE;
 use crate::block::Disk;
-use crate::io::{Error, ErrorKind, Result};
-use crate::memory::heap;
+use crate::io::Result;
+use crate::memory::{frames, heap};
 use crate::sched::{self, Privilege};
 use crate::sync::{Mutex, MutexGuard, OnceLock};
 use crate::thread::{self, Thread};
 use crate::time::{SystemTime, UNIX_EPOCH};
-use crate::{diag, eprintln, process};
+use crate::{eprintln, process};
 
 /// The cache takes this share of RAM, up to a limit.
 const CACHE_SHARE: usize = 16;
@@ -101,7 +102,7 @@ impl Mount {
             return Ok(mount);
         }
         let disk = Disk::open(0)?;
-        let cache = Arc::new(Cache::new(disk, MAX_CACHE_BYTES.min(diag::memory().total_bytes / CACHE_SHARE)));
+        let cache = Arc::new(Cache::new(disk, MAX_CACHE_BYTES.min(frames::total_count() * PAGE / CACHE_SHARE)));
         let names = Mutex::new(Names { volume: Volume::mount(Backing(cache.clone()), now)?, nodes: BTreeMap::new() });
         let writer = thread::Builder::new().name("hata-fs-writer".into()).spawn(write_behind)?.thread().clone();
         disk.set_mounted();
@@ -141,27 +142,5 @@ fn write_behind() {
 fn unmount() {
     if let Some(Err(error)) = MOUNT.get().map(|mount| mount.names().volume.unmount()) {
         eprintln!("hata: files that were not synced may be lost: {error}");
-    }
-}
-
-impl From<fat::Error> for Error {
-    fn from(error: fat::Error) -> Self {
-        use fat::Error::*;
-        let kind = match error {
-            NotFat | Truncated | Corrupt(_) => ErrorKind::InvalidData,
-            ReadOnly | Failed | Unmounted => ErrorKind::ReadOnlyFilesystem,
-            OutOfMemory => ErrorKind::OutOfMemory,
-            NotFound => ErrorKind::NotFound,
-            Exists => ErrorKind::AlreadyExists,
-            NotADirectory => ErrorKind::NotADirectory,
-            IsADirectory => ErrorKind::IsADirectory,
-            NotEmpty => ErrorKind::DirectoryNotEmpty,
-            Protected => ErrorKind::PermissionDenied,
-            BadName => ErrorKind::InvalidFilename,
-            BadMove => ErrorKind::InvalidInput,
-            DiskFull | DirectoryFull => ErrorKind::StorageFull,
-            TooLarge => ErrorKind::FileTooLarge,
-        };
-        Self::new(kind, error)
     }
 }

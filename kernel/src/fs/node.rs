@@ -8,8 +8,9 @@ use alloc::sync::{Arc, Weak};
 use hata_drivers::fat::{self, Access, Map};
 
 use super::mount::{Mount, now};
+use crate::block::DISK_WAIT;
 use crate::io::{ErrorKind, Result};
-use crate::sched::{ParkReason, Privilege, Wait};
+use crate::sched::Privilege;
 use crate::sync::RwLock;
 
 /// Closing a file commits the closed ones when the volume holds this many more than are open.
@@ -53,11 +54,10 @@ impl Node {
     }
 
     pub fn read_at(&self, buf: &mut [u8], offset: u64) -> Result<usize> {
-        let wait = Wait::new(ParkReason::Disk);
-        wait.check()?;
+        DISK_WAIT.check()?;
         let (_privilege, map) = (Privilege::take(), self.map.read());
         let len = self.size().saturating_sub(offset).min(buf.len() as u64) as usize;
-        map.pieces(offset, len).try_for_each(|(at, piece)| self.mount.cache.read_at(at, &mut buf[piece], wait))?;
+        map.pieces(offset, len).try_for_each(|(at, piece)| self.mount.cache.read_at(at, &mut buf[piece], DISK_WAIT))?;
         Ok(len)
     }
 
