@@ -17,7 +17,7 @@ use crate::hosted::Sysroot;
 use crate::{setup, util};
 
 const TARGET_FILE: &str = "x86_64-hata.json";
-const TARGET_SPEC: &[u8] = include_bytes!("x86_64-hata.json");
+const TARGET_SPEC: &[u8] = include_bytes!("../x86_64-hata.json");
 const KERNEL: &str = "hata";
 /// The kernel's packages count as dependencies even in their own workspace.
 const KERNEL_PACKAGES: [&str; 3] = [KERNEL, "hata-drivers", "hata-macros"];

@@ -12,9 +12,6 @@ use inferno::flamegraph::{self, Options};
 use super::{SAMPLE_NANOS, Sites};
 use crate::source::frames_at;
 
-/// Inlined calls that lie under every thread, and say nothing.
-const PLUMBING: [&str; 3] = ["catch_unwind", "do_call", "call_once"];
-
 /// How many samples found each stack, whose frames are joined by `;`, the outermost first.
 pub type Stacks = BTreeMap<String, usize>;
 
@@ -23,8 +20,8 @@ pub fn fold(notes: &[Note], elf: &Path, sites: &mut Sites) -> Result<Stacks> {
     let name = |address| match &frames_at(&symbols, address)[..] {
         [] => format!(";{address:#x}"),
         frames => {
-            let functions = frames.iter().rev().map(|frame| &*frame.function).filter(|name| !PLUMBING.contains(name));
-            functions.map(|name| format!(";{}", as_frame(name))).collect()
+            let telling = frames.iter().rev().filter(|frame| !frame.is_plumbing());
+            telling.map(|frame| format!(";{}", as_frame(&frame.function))).collect()
         }
     };
     let (mut names, mut stacks) = (HashMap::new(), Stacks::new());

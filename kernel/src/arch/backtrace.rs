@@ -73,8 +73,8 @@ impl Backtrace {
     pub unsafe fn walk(start: Frame, stacks: &[Range<usize>]) -> Self {
         let holds =
             |stack: &Range<usize>, address| stack.contains(&address) && stack.end - address >= size_of::<usize>();
-        // SAFETY: the word is inside a stack.
         Self::follow(start, |address| {
+            // SAFETY: the word is inside a stack.
             stacks.iter().any(|stack| holds(stack, address)).then(|| unsafe { read_racily(address) })
         })
     }
