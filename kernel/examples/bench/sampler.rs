@@ -7,8 +7,8 @@ use hata::time::{Duration, Instant};
 
 const MIN_SAMPLES: usize = 4;
 const MAX_SAMPLES: usize = 400;
-/// A workload so slow that it has used this much time beyond its budget makes do with fewer than [`MIN_SAMPLES`].
-const OVERTIME: Duration = Duration::from_secs(3);
+/// A workload whose samples take this long makes do with fewer than [`MIN_SAMPLES`].
+const TOO_SLOW: Duration = Duration::from_secs(6);
 
 pub struct Sampler {
     name: &'static str,
@@ -33,8 +33,8 @@ impl Sampler {
     pub fn repeat(&mut self, mut sample: impl FnMut() -> f64) {
         let start = Instant::now();
         while match self.count() {
-            0 | 1 => true,
-            2..MIN_SAMPLES => start.elapsed() < self.budget.saturating_add(OVERTIME),
+            0 => true,
+            count @ 1..MIN_SAMPLES => start.elapsed() < TOO_SLOW * count as u32,
             MIN_SAMPLES..MAX_SAMPLES => start.elapsed() < self.budget,
             _ => false,
         } {

@@ -68,12 +68,14 @@ def compare(options: argparse.Namespace) -> None:
     path.touch()
     print(f"saving results in {path}", file=sys.stderr)
     terms = options.seconds, options.insist, options.verbose
+    if options.publish:
+        chart.prepare()
     runner.run([Trial(system, smp, *terms) for smp in options.smp for system in options.only], options.workload, path)
     report([path], options.publish)
 
 
 def build(_: argparse.Namespace) -> None:
-    runner.build(SYSTEMS)
+    runner.build(SYSTEMS, SUITES)
     chart.prepare()
 
 

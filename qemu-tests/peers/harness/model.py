@@ -93,3 +93,4 @@ class Suite:
     name: str
     rows: Sequence[Row]
     measure: Callable[[Trial, Sequence[Row]], Iterator[Result]]
+    build: Callable[[], object] = lambda: None  # builds what else it boots, so that no build comes between two rivals

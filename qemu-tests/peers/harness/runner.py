@@ -12,7 +12,9 @@ from .suites import SUITES
 from .tables import figure
 
 
-def build(systems: Sequence[str]) -> None:
+def build(systems: Sequence[str], suites: Sequence[Suite]) -> None:
+    for suite in suites:
+        suite.build()
     for system in systems:
         if system == HATA:
             images.hata()
@@ -35,7 +37,8 @@ def attempt(suite: Suite, trial: Trial, rows: Sequence[Row]) -> Iterator[Result]
 
 def run(trials: Sequence[Trial], wanted: Sequence[Row], path: Path) -> None:
     """Each suite runs on every trial before the next begins, so that rivals are measured close together."""
-    build([trial.system for trial in trials if any(trial.system in row.systems for row in wanted)])
+    systems = [trial.system for trial in trials if any(trial.system in row.systems for row in wanted)]
+    build(systems, [suite for suite in SUITES if any(row in wanted for row in suite.rows)])
     start = time.monotonic()
     for suite in SUITES:
         for trial in trials:

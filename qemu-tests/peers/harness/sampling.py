@@ -1,5 +1,6 @@
 """Workloads that time themselves, and print a line "sample NAME VALUE" for each sample."""
 
+import sys
 from collections.abc import Sequence
 
 from .guest import Guest
@@ -38,4 +39,5 @@ def sample(guest: Guest, row: str, line: str, limit: float, variant: str = "", f
             return trial.result(row, settled(values), variant)
         if trial.system == HATA or not crashed:
             break
+        print(f"{trial.system} crashed in {name}: {cause}", file=sys.stderr)
     return trial.failed(row, cause, variant)

@@ -17,7 +17,7 @@ from ..sampling import PEER_ATTEMPTS, sample
 DISK_MIB = 256
 STALL_SECONDS = 8
 REDIS = "/redis-server --dir /data --appendonly yes --appendfsync always --save '' --protected-mode no"
-KV_RUNS, KV_REQUESTS = 3, 15_000
+KV_RUNS, KV_REQUESTS = 3, 10_000
 
 
 @contextmanager
@@ -67,4 +67,9 @@ def measure_kv(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:
 
 
 DISK = Suite("disk", [Row(name, "ns", [HATA, "go"]) for name in ("disk_read", "disk_read_many")], measure_disk)
-KV = Suite("kv", [Row(name, "requests/s", [HATA, "redis"]) for name in ("kv_set", "kv_get")], measure_kv)
+KV = Suite(
+    "kv",
+    [Row(name, "requests/s", [HATA, "redis"]) for name in ("kv_set", "kv_get")],
+    measure_kv,
+    lambda: images.hata("kv"),
+)
