@@ -27,7 +27,7 @@ fn timed_sum(sum: fn() -> usize) -> f64 {
 }
 
 #[inline(never)]
-fn leaf(index: usize) -> usize {
+pub fn leaf(index: usize) -> usize {
     (0..ROUNDS).fold(index, |value, round| scramble(value + round))
 }
 

@@ -1,21 +1,51 @@
 //! The `http` workload: a keep-alive server with a thread for each connection, in the same shape as the peers'.
 
-use alloc::vec;
 use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::hint::black_box;
 
 use hata::io::{self, Read, Write};
 use hata::net::{TcpListener, TcpStream};
-use hata::sync::LazyLock;
+use hata::sync::{LazyLock, OnceLock};
+use hata::time::Duration;
 use hata::{println, thread};
 
-use crate::{Method, Workload};
+use crate::compute::leaf;
+use crate::{Method, Workload, cores};
 
 pub const WORKLOADS: &[Workload] = &[Workload { name: "http", method: Method::Hosted(|| serve().unwrap()) }];
 
 const HELLO: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, World!";
 const GOODBYE: &[u8] = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 13\r\n\r\nHello, World!";
-static BULK: LazyLock<Vec<u8>> =
-    LazyLock::new(|| [&b"HTTP/1.1 200 OK\r\nContent-Length: 1048576\r\n\r\n"[..], &vec![b'x'; 1 << 20]].concat());
+static MEDIUM: LazyLock<Vec<u8>> = LazyLock::new(|| filled(64 << 10));
+static BULK: LazyLock<Vec<u8>> = LazyLock::new(|| filled(1 << 20));
+static HOGS: OnceLock<()> = OnceLock::new();
+const SLEEP: Duration = Duration::from_millis(50);
+
+fn filled(len: usize) -> Vec<u8> {
+    [format!("HTTP/1.1 200 OK\r\nContent-Length: {len}\r\n\r\n").into_bytes(), vec![b'x'; len]].concat()
+}
+
+fn start_hogs() {
+    for _ in 0..2 * cores() {
+        thread::spawn(|| {
+            loop {
+                black_box(leaf(black_box(0)));
+            }
+        });
+    }
+}
+
+fn response(head: &[u8]) -> io::Result<&'static [u8]> {
+    match () {
+        () if head.starts_with(b"GET /64k ") => return Ok(&MEDIUM),
+        () if head.starts_with(b"GET /bulk ") => return Ok(&BULK),
+        () if head.starts_with(b"GET /sleep ") => thread::sleep(SLEEP)?,
+        () if head.starts_with(b"GET /busy ") => *HOGS.get_or_init(start_hogs),
+        () => {}
+    }
+    Ok(HELLO)
+}
 
 fn serve() -> io::Result<()> {
     let listener = TcpListener::bind("0.0.0.0:80")?;
@@ -38,7 +68,7 @@ fn connection(mut stream: TcpStream) -> io::Result<()> {
             },
             Head::Complete { keep_alive: false, .. } => return stream.write_all(GOODBYE),
             Head::Complete { length, .. } => {
-                stream.write_all(if buf.starts_with(b"GET /bulk ") { &BULK } else { HELLO })?;
+                stream.write_all(response(&buf)?)?;
                 buf.copy_within(length..used, 0);
                 used -= length;
             }

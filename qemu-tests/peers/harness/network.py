@@ -10,6 +10,8 @@ from .host import sh
 from .model import Failure
 
 GUEST_IP, TAP_IP = "10.0.2.15", "10.0.2.2"
+# Room for two packets of each connection. Past the usual 1,000, latency would be that of the client's retransmissions.
+TAP_QUEUE = "txqueuelen 20000"
 
 
 class Link(NamedTuple):
@@ -26,7 +28,7 @@ def tap() -> Iterator[Link]:
     name = f"peers-{os.getpid()}"
     sh("ip", "netns", "add", name)
     try:
-        for step in ("tuntap add tap0 mode tap", f"addr add {TAP_IP}/24 dev tap0", "link set tap0 up"):
+        for step in ("tuntap add tap0 mode tap", f"addr add {TAP_IP}/24 dev tap0", f"link set tap0 up {TAP_QUEUE}"):
             sh("ip", "-n", name, *step.split())
         # The tap has no DHCP server.
         netdev = "tap,ifname=tap0,script=no,downscript=no"

@@ -1,11 +1,20 @@
 //! Requests and responses.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+use crate::compute::Hogs;
 
 const HELLO: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, World!";
 const GOODBYE: &[u8] = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 13\r\n\r\nHello, World!";
-static BULK: LazyLock<Vec<u8>> =
-    LazyLock::new(|| [&b"HTTP/1.1 200 OK\r\nContent-Length: 1048576\r\n\r\n"[..], &vec![b'x'; 1 << 20]].concat());
+static MEDIUM: LazyLock<Vec<u8>> = LazyLock::new(|| filled(64 << 10));
+static BULK: LazyLock<Vec<u8>> = LazyLock::new(|| filled(1 << 20));
+static HOGS: OnceLock<Hogs> = OnceLock::new();
+pub const SLEEP: Duration = Duration::from_millis(50);
+
+fn filled(len: usize) -> Vec<u8> {
+    [format!("HTTP/1.1 200 OK\r\nContent-Length: {len}\r\n\r\n").into_bytes(), vec![b'x'; len]].concat()
+}
 
 pub enum Head {
     Incomplete,
@@ -13,10 +22,19 @@ pub enum Head {
     Complete { length: usize, keep_alive: bool },
 }
 
+/// Whether the answer is to wait for [`SLEEP`].
+pub fn sleeps(head: &[u8]) -> bool {
+    head.starts_with(b"GET /sleep ")
+}
+
 /// The answer to a request whose head `parse_head` has accepted.
 pub fn response(head: &[u8], keep_alive: bool) -> &'static [u8] {
+    if head.starts_with(b"GET /busy ") {
+        HOGS.get_or_init(Hogs::start);
+    }
     match keep_alive {
         false => GOODBYE,
+        true if head.starts_with(b"GET /64k ") => &MEDIUM,
         true if head.starts_with(b"GET /bulk ") => &BULK,
         true => HELLO,
     }

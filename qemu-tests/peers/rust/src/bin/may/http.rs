@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use may::go;
 use may::net::{TcpListener, TcpStream};
-use peer::http::{Head, parse_head, response};
+use peer::http::{Head, SLEEP, parse_head, response, sleeps};
 
 pub fn serve() -> std::io::Result<()> {
     let listener = TcpListener::bind("0.0.0.0:80")?;
@@ -26,6 +26,9 @@ fn connection(mut stream: TcpStream) -> std::io::Result<()> {
                 n => used += n,
             },
             Head::Complete { length, keep_alive } => {
+                if sleeps(&buf) {
+                    may::coroutine::sleep(SLEEP);
+                }
                 stream.write_all(response(&buf, keep_alive))?;
                 if !keep_alive {
                     return Ok(());

@@ -17,9 +17,9 @@ fn main() {
     // Stacks beyond the pool, which is filled at start-up, cost an mmap and a munmap each.
     let pool = match name {
         "spawn_many" | "skynet" | "sleep_many" | "sleep_100k" => 100_001,
-        "yield_many" | "ring" | "semaphore" => 10_001,
+        "yield_many" | "ring" | "semaphore" | "http" => 10_001,
         "timeouts" | "tree" => 2050,
-        "mutex" | "rwlock" | "mpmc" | "scope_cancel" | "http" => 1001,
+        "mutex" | "rwlock" | "mpmc" | "scope_cancel" => 1001,
         _ => relay.map_or(16, |(_, n)| n + 1),
     };
     // Pages that are never touched cost nothing.

@@ -1,6 +1,6 @@
 //! A keep-alive server with a task for each connection.
 
-use peer::http::{Head, parse_head, response};
+use peer::http::{Head, SLEEP, parse_head, response, sleeps};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -25,6 +25,9 @@ async fn connection(mut stream: TcpStream) -> std::io::Result<()> {
                 n => used += n,
             },
             Head::Complete { length, keep_alive } => {
+                if sleeps(&buf) {
+                    tokio::time::sleep(SLEEP).await;
+                }
                 stream.write_all(response(&buf, keep_alive)).await?;
                 if !keep_alive {
                     return Ok(());

@@ -14,7 +14,7 @@ fn main() {
     let mut builder = if cpus() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     // An unused driver would still be polled, which slows down yields.
     match name {
-        "http" => builder.enable_io(),
+        "http" => builder.enable_all(),
         "sleep_many" | "sleep_100k" | "parked_bytes" | "timeouts" | "lateness" => builder.enable_time(),
         _ => &mut builder,
     };
