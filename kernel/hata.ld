@@ -22,7 +22,8 @@ PHDRS {
 SECTIONS {
     . = IMAGE_OFFSET + 2M;
     __executable_start = .;
-    .text : AT(ADDR(.text) - IMAGE_OFFSET) { *(.text .text.*) } :text
+    /* The copy loops come first, and so lie within one page. Across two, the emulator runs a loop at half the speed. */
+    .text : AT(ADDR(.text) - IMAGE_OFFSET) { *(.text.memcpy .text.memmove .text.memset) *(.text .text.*) } :text
     __etext = .;
 
     . = ALIGN(4K);

@@ -36,9 +36,36 @@ impl<D: Dma> Region<D> {
     /// No part of `range` is lent to the card.
     #[inline]
     pub(super) unsafe fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+        // SAFETY: by the contract, and the borrow keeps out every other reference.
+        unsafe { self.lend(range) }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else touches `range` while the result is in use.
+    #[inline]
+    unsafe fn lend(&mut self, range: Range<usize>) -> &'static mut [u8] {
         assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range is inside memory that is initialised, ours, and left alone by the card.
+        // SAFETY: the range is inside memory that is initialised and never freed.
         unsafe { core::slice::from_raw_parts_mut(self.memory.as_ptr().add(range.start).as_ptr(), range.len()) }
+    }
+}
+
+/// The place of one outgoing frame in a card's memory.
+#[must_use = "its queue stalls unless it is committed"]
+pub struct Room {
+    /// The driver's header, and then the frame.
+    pub(super) bytes: &'static mut [u8],
+    pub(super) header_len: usize,
+    physical: u64,
+    token: u32,
+}
+
+impl Room {
+    /// The frame, to be written.
+    #[inline]
+    pub fn frame(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.header_len..]
     }
 }
 
@@ -58,9 +85,9 @@ impl<D: Dma> Arena<D> {
         Some(Self { region: Region::new(len)?, frames: VecDeque::new(), oldest: 0, end: 0 })
     }
 
-    /// Makes room for a frame, and returns its token, its physical address and its bytes.
+    /// Makes room for a frame.
     #[inline]
-    pub(super) fn push(&mut self, len: usize) -> Option<(u32, u64, &mut [u8])> {
+    pub(super) fn push(&mut self, len: usize) -> Option<Room> {
         let room = len.max(1).next_multiple_of(CACHE_LINE);
         let (start, limit) = match self.frames.front() {
             None => (0, self.region.len),
@@ -74,8 +101,18 @@ impl<D: Dma> Arena<D> {
         let token = self.oldest.wrapping_add(self.frames.len() as u32);
         self.frames.push_back((start, false));
         self.end = start + room;
-        // SAFETY: the range lies between the end of the newest frame in flight and the start of the oldest.
-        Some((token, self.region.physical(start), unsafe { self.region.bytes(start..start + len) }))
+        // SAFETY: the range lies between the end of the newest frame in flight and the start of the oldest. It stays
+        // in flight until its token is released, which only `seal` gives out.
+        let bytes = unsafe { self.region.lend(start..start + len) };
+        Some(Room { bytes, header_len: 0, physical: self.region.physical(start), token })
+    }
+
+    /// Ends the writing of a frame, and returns its token, its physical address and its length.
+    #[inline]
+    pub(super) fn seal(&self, room: Room) -> (u32, u64, usize) {
+        let is_ours = room.physical.wrapping_sub(self.region.physical(0)) < self.region.len as u64;
+        assert!(is_ours, "a frame is committed to the queue that made room for it");
+        (room.token, room.physical, room.bytes.len())
     }
 
     /// Takes a frame back from the card. Frames may come back in any order.

@@ -6,7 +6,7 @@ use core::fmt;
 use core::sync::atomic::{Ordering, fence};
 
 use super::arena::{Arena, BUFFER_LEN, Region};
-use super::{Broken, Doorbell, Nic, Offload, Receive, Transmit};
+use super::{Broken, Doorbell, Nic, Offload, Receive, Room, Transmit};
 use crate::pci::{Bus, Function, Identity};
 use crate::{Dma, Mmio};
 
@@ -124,7 +124,8 @@ pub fn start<D: Dma + 'static, B: Bus>(function: &mut Function<B>) -> Result<Nic
     (1..RING_LEN).for_each(|_| receiver.lend());
     receiver.ring.publish();
     let arena = Arena::<D>::new(RING_LEN * BUFFER_LEN).ok_or(Error::OutOfMemory)?;
-    let transmitter = Transmitter { ring: Ring::new(registers, reg::TX_RING)?, arena, tokens: VecDeque::new() };
+    let transmitter =
+        Transmitter { ring: Ring::new(registers, reg::TX_RING)?, arena, tokens: VecDeque::new(), reserved: 0 };
 
     registers.write(reg::TIPG, reg::TIPG_COPPER);
     registers.write(reg::TCTL, reg::TCTL_ENABLE | reg::TCTL_PAD | reg::TCTL_COLLISIONS);
@@ -153,10 +154,6 @@ impl<D: Dma> Ring<D> {
         registers.write(base + reg::HEAD, 0u32);
         registers.write(base + reg::TAIL, 0u32);
         Ok(Self { registers, tail_register: base + reg::TAIL, descriptors, oldest: 0, tail: 0, published: 0 })
-    }
-
-    fn is_full(&self) -> bool {
-        (self.tail + 1) % RING_LEN == self.oldest
     }
 
     fn push(&mut self, descriptor: Descriptor) {
@@ -239,19 +236,26 @@ struct Transmitter<D> {
     arena: Arena<D>,
     /// The arena's tokens of the frames in the ring, which the card finishes in order.
     tokens: VecDeque<u32>,
+    /// The descriptors that are promised to frames being written.
+    reserved: usize,
 }
 
 impl<D: Dma> Transmit for Transmitter<D> {
-    fn send(&mut self, len: usize, _: Offload, fill: &mut dyn FnMut(&mut [u8])) -> bool {
+    fn reserve(&mut self, len: usize, _: Offload) -> Option<Room> {
         while let Some(token) = self.ring.pop().and_then(|_| self.tokens.pop_front()) {
             self.arena.release(token);
         }
-        let room = if self.ring.is_full() { None } else { self.arena.push(len) };
-        let Some((token, address, frame)) = room else { return false };
-        fill(frame);
+        // A full ring would look empty.
+        let room = (self.tokens.len() + self.reserved + 1 < RING_LEN).then(|| self.arena.push(len))??;
+        self.reserved += 1;
+        Some(room)
+    }
+
+    fn commit(&mut self, room: Room) {
+        let (token, address, len) = self.arena.seal(room);
+        self.reserved -= 1;
         self.tokens.push_back(token);
         self.ring.push(Descriptor { address, len: len as u16, command: COMMAND_SEND, ..Default::default() });
-        true
     }
 
     /// Writes of the tail must keep their order, so there is no doorbell to ring later.

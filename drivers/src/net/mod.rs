@@ -7,6 +7,8 @@ pub mod virtio;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+pub use arena::Room;
+
 pub use crate::virtio::Doorbell;
 
 /// The longest frame: an Ethernet header and the largest IP packet.
@@ -53,10 +55,17 @@ pub trait Receive: Send {
     fn acknowledge(&mut self);
 }
 
-/// A queue of frames to send.
+/// A queue of frames to send. A frame is written between two calls, so senders that share the queue write at once.
 pub trait Transmit: Send {
-    /// Queues a frame of `len` bytes, which `fill` writes. Returns `false`, without calling it, if there is no room.
-    fn send(&mut self, len: usize, offload: Offload, fill: &mut dyn FnMut(&mut [u8])) -> bool;
+    /// Sets room aside for a frame of `len` bytes, if there is any. The queue stalls unless it is committed.
+    fn reserve(&mut self, len: usize, offload: Offload) -> Option<Room>;
+
+    /// Queues a frame that has been written.
+    ///
+    /// # Panics
+    ///
+    /// If the room is another queue's.
+    fn commit(&mut self, room: Room);
 
     /// Shows the card what was queued, and returns the doorbell if it must be rung. Do that once for a batch.
     #[must_use = "the card may sleep until the doorbell rings"]

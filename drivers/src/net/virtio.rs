@@ -7,7 +7,7 @@ use virtio_spec::Id;
 use virtio_spec::net::{Ctrl, F, HdrF, HdrGso, ctrl};
 
 use super::arena::{Arena, BUFFER_LEN, Region};
-use super::{Broken, Doorbell, MAX_FRAME, Nic, Offload, Pair, Receive, Transmit};
+use super::{Broken, Doorbell, MAX_FRAME, Nic, Offload, Pair, Receive, Room, Transmit};
 use crate::Dma;
 use crate::pci::{Bus, Function, Identity};
 use crate::virtio::{Buffer, Error, Isr, Queue, Transport, Used, is_device};
@@ -106,7 +106,8 @@ impl Card {
         queue.disable_interrupts();
         let len =
             if self.features.contains(F::HOST_TSO4) { LONG_FRAMES * MAX_FRAME } else { SHORT_FRAMES * BUFFER_LEN };
-        Ok((receiver, Transmitter { queue, arena: Arena::new(len).ok_or(Error::OutOfMemory)?, in_batch: false }))
+        let arena = Arena::new(len).ok_or(Error::OutOfMemory)?;
+        Ok((receiver, Transmitter { queue, arena, reserved: 0, in_batch: false }))
     }
 }
 
@@ -213,6 +214,8 @@ impl<D: Dma> Receive for Receiver<D> {
 struct Transmitter<D> {
     queue: Queue,
     arena: Arena<D>,
+    /// The descriptors that are promised to frames being written.
+    reserved: u16,
     /// Whether a frame was queued since the last `publish`.
     in_batch: bool,
 }
@@ -228,18 +231,24 @@ impl<D: Dma> Transmitter<D> {
 }
 
 impl<D: Dma> Transmit for Transmitter<D> {
-    fn send(&mut self, len: usize, offload: Offload, fill: &mut dyn FnMut(&mut [u8])) -> bool {
+    fn reserve(&mut self, len: usize, offload: Offload) -> Option<Room> {
         if !self.in_batch {
             self.reclaim();
         }
-        let room = if self.queue.free() > 0 { self.arena.push(header::LEN + len) } else { None };
+        let room = if self.queue.free() > self.reserved { self.arena.push(header::LEN + len) } else { None };
         self.in_batch = room.is_some();
-        let Some((token, physical, bytes)) = room else { return false };
-        let (header, frame) = bytes.split_at_mut(header::LEN);
-        header.copy_from_slice(encode(offload).as_flattened());
-        fill(frame);
+        let mut room = room?;
+        self.reserved += 1;
+        room.header_len = header::LEN;
+        room.bytes[..header::LEN].copy_from_slice(encode(offload).as_flattened());
+        Some(room)
+    }
+
+    fn commit(&mut self, room: Room) {
+        let (token, physical, len) = self.arena.seal(room);
+        self.reserved -= 1;
         // SAFETY: the arena keeps the bytes until the token comes back.
-        unsafe { self.queue.add(&[Buffer::readable(physical, (header::LEN + len) as u32)], token) }.is_ok()
+        unsafe { self.queue.add(&[Buffer::readable(physical, len as u32)], token) }.expect("a descriptor was reserved");
     }
 
     fn publish(&mut self) -> Option<Doorbell> {

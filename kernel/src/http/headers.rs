@@ -36,7 +36,7 @@ impl Headers {
 
     /// Adds a field of the program's. A control character becomes a space, so that a value cannot start a new line.
     #[track_caller]
-    pub(super) fn add(&mut self, name: &str, value: &str) {
+    pub(super) fn with(mut self, name: &str, value: &str) -> Self {
         assert!(is_token(name), "{name:?} is not the name of a header");
         let frames = ["content-length", "transfer-encoding"].iter().any(|ours| ours.eq_ignore_ascii_case(name));
         if !frames {
@@ -44,6 +44,7 @@ impl Headers {
             self.lines.extend(value.chars().map(|c| if c.is_ascii_control() { ' ' } else { c }));
             self.lines.push_str("\r\n");
         }
+        self
     }
 
     /// The fields to send. Those that framed a message as it came do not describe it as it leaves.

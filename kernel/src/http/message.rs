@@ -40,9 +40,8 @@ impl Request {
     /// Adds a header, as [`Response::with_header`] does.
     #[must_use]
     #[track_caller]
-    pub fn with_header(mut self, name: &str, value: &str) -> Self {
-        self.headers.add(name, value);
-        self
+    pub fn with_header(self, name: &str, value: &str) -> Self {
+        Self { headers: self.headers.with(name, value), ..self }
     }
 
     /// Sets the body.
@@ -147,9 +146,8 @@ impl Response {
     /// If `name` is not a single word.
     #[must_use]
     #[track_caller]
-    pub fn with_header(mut self, name: &str, value: &str) -> Self {
-        self.headers.add(name, value);
-        self
+    pub fn with_header(self, name: &str, value: &str) -> Self {
+        Self { headers: self.headers.with(name, value), ..self }
     }
 
     /// Sets the body.

@@ -6,9 +6,9 @@ use core::net::Ipv4Addr;
 
 use smoltcp::wire::{ArpOperation, ArpPacket, ArpRepr, EthernetAddress, EthernetProtocol};
 
-use super::ip::{self, Shape};
+use super::ip::Shape;
 use super::link::{self, Link};
-use super::packet::Fill;
+use super::packet::{self, Fill};
 use super::stats::COUNT;
 use super::timer::{self, Task};
 use super::{config, icmp};
@@ -74,10 +74,10 @@ pub(super) fn resolve_or_hold(
         }
         Some(entry) if table.held_bytes + shape.len <= MAX_HELD => {
             table.held_bytes += shape.len;
-            entry.held.push((shape, ip::gather(shape.len, fill)));
+            entry.held.push((shape, packet::gather(shape.len, fill)));
         }
         _ => {
-            ip::gather(shape.len, fill);
+            packet::gather(shape.len, fill);
             COUNT.over_limit.add(1);
         }
     }

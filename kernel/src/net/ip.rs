@@ -1,12 +1,12 @@
 //! IPv4: which protocol gets an arriving packet, and which way an outgoing one leaves.
 
-use alloc::vec::Vec;
 use core::net::Ipv4Addr;
 
 use smoltcp::wire::{EthernetAddress, IpProtocol};
 
 use super::config::{self, NextHop};
-use super::packet::{self, Fault, Fill, IP_HEADER, Packet};
+use super::lane::Bell;
+use super::packet::{self, Fault, Fill, IP_HEADER, Packet, gather};
 use super::stats::COUNT;
 use super::{arp, icmp, link, loopback, tcp, udp};
 use crate::time::{Duration, Instant};
@@ -42,7 +42,7 @@ impl Route {
 
     /// Sends the packet that `fill` writes, less its checksums. Calls `fill` exactly once, and never parks.
     #[inline]
-    pub(super) fn send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) {
+    pub(super) fn send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) -> Bell {
         #[cfg(hata)]
         let (hop_limit, write) = (self.hop_limit, fill);
         #[cfg(hata)]
@@ -57,16 +57,16 @@ impl Route {
     }
 
     #[inline(never)]
-    fn find_and_send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) {
+    fn find_and_send(&mut self, now: Instant, shape: Shape, fill: Fill<'_>) -> Bell {
         // The packet may have to wait on the heap, and its sender cannot be told if that is full.
         let _section = crate::arch::Section::enter();
         match (config::next_hop(self.destination), link::get()) {
             (NextHop::Local, _) => loopback::send(gather(shape.len, fill)),
-            (NextHop::Broadcast, Some(link)) => link.send_ip(EthernetAddress::BROADCAST, shape, fill),
+            (NextHop::Broadcast, Some(link)) => return link.send_ip(EthernetAddress::BROADCAST, shape, fill),
             (NextHop::Neighbour(address), Some(link)) => {
                 if let Some(hop) = arp::resolve_or_hold(link, address, now, shape, fill) {
                     (self.hop, self.expires) = (hop, now + ROUTE_LIFETIME);
-                    link.send_ip(hop, shape, fill);
+                    return link.send_ip(hop, shape, fill);
                 }
             }
             _ => {
@@ -74,6 +74,7 @@ impl Route {
                 COUNT.unreachable.add(1);
             }
         }
+        Bell::default()
     }
 }
 
@@ -83,13 +84,6 @@ pub(super) fn send(source: Ipv4Addr, mut route: Route, protocol: IpProtocol, len
     let shape = Shape { len: IP_HEADER + len, protocol, flow: destination.to_bits() as u16, segment_size: None };
     let fill: Fill<'_> = &mut |bytes| fill(packet::begin(bytes, source, destination, protocol));
     route.send(Instant::now(), shape, fill);
-}
-
-/// Has a packet written to the heap, where it can wait.
-pub(super) fn gather(len: usize, fill: Fill<'_>) -> Vec<u8> {
-    let mut bytes = alloc::vec![0; len];
-    fill(&mut bytes);
-    bytes
 }
 
 /// Takes a packet from the card.

@@ -18,7 +18,7 @@
 //! The network card starts at the first call that needs more than loopback, and such calls park until it has an
 //! address. IPv6, multicast and IP fragments are not supported.
 //!
-//! A frame goes up through `link`, `ip`, and then `tcp`, `udp` or `icmp`, on the thread that polls its receive queue.
+//! A frame goes up through `lane`, `link`, `ip`, and then `tcp`, `udp` or `icmp`, on the thread that polls its receive queue.
 //! It goes down the same way on the thread that wrote it. Locks nest in the order of that descent.
 
 #![deny(unsafe_code)]
@@ -30,6 +30,7 @@ mod dhcp;
 mod dns;
 mod icmp;
 mod ip;
+mod lane;
 mod link;
 mod loopback;
 mod nic;

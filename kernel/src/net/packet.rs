@@ -1,5 +1,6 @@
 //! IPv4 packets as bytes: checks on the way in; checksums and segmentation on the way out.
 
+use alloc::vec::Vec;
 use core::net::Ipv4Addr;
 
 use smoltcp::phy::ChecksumCapabilities;
@@ -15,6 +16,13 @@ const UDP_CHECKSUM: usize = 6;
 
 /// Writes a packet into a buffer of just its length.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut [u8]);
+
+/// Has a packet written to the heap, where it can wait.
+pub fn gather(len: usize, fill: Fill<'_>) -> Vec<u8> {
+    let mut bytes = alloc::vec![0; len];
+    fill(&mut bytes);
+    bytes
+}
 
 /// Why a packet is dropped unread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

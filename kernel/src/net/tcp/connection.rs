@@ -6,6 +6,7 @@ use alloc::sync::Arc;
 use smoltcp::wire::IpProtocol;
 
 use super::super::ip::{Route, Shape};
+use super::super::lane::Bell;
 use super::super::packet::Fill;
 use super::super::stats::COUNT;
 use super::super::timer::{self, Task};
@@ -94,17 +95,23 @@ pub(super) struct State {
 pub(super) struct Path {
     pub(super) route: Route,
     flow: u16,
+    /// Gathers the doorbell, during [`State::hushed`].
+    bell: Option<Bell>,
 }
 
 impl Path {
     pub(super) fn new(key: Key) -> Self {
-        Self { route: Route::to(*key.remote.ip()), flow: table::hash(key) as u16 }
+        Self { route: Route::to(*key.remote.ip()), flow: table::hash(key) as u16, bell: None }
     }
 
     #[inline]
     pub(super) fn sink(&mut self, now: Instant) -> impl Sink {
         move |len, segment_size, fill: Fill<'_>| {
-            self.route.send(now, Shape { len, protocol: IpProtocol::Tcp, flow: self.flow, segment_size }, fill);
+            let shape = Shape { len, protocol: IpProtocol::Tcp, flow: self.flow, segment_size };
+            let bell = self.route.send(now, shape, fill);
+            if let Some(gathered) = &mut self.bell {
+                gathered.join(bell);
+            }
         }
     }
 
@@ -139,6 +146,13 @@ impl State {
             reader_woken: false,
             discarded: false,
         }
+    }
+
+    /// Does `work` without ringing the card's doorbell, which the caller can then do once the lock is open.
+    #[inline]
+    pub(super) fn hushed<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> (R, Bell) {
+        self.path.bell = Some(Bell::default());
+        (work(self), self.path.bell.take().unwrap_or_default())
     }
 
     #[inline]

@@ -14,8 +14,7 @@ use smoltcp::socket::tcp::{CongestionControl, Socket, SocketBuffer, State};
 use smoltcp::time::{Duration, Instant};
 use smoltcp::wire::HardwareAddress;
 
-use super::super::ip;
-use super::super::packet::{Fill, IP_HEADER};
+use super::super::packet::{self, Fill, IP_HEADER};
 use super::port::{Port, Sent, Sink};
 use super::segment::{Control, Key, Options, Outgoing, Segment, Seq};
 
@@ -79,7 +78,7 @@ fn clock(nanos: u64) -> Instant {
 fn discard(len: usize, _: Option<u16>, fill: Fill<'_>) {
     match [0; MAX_BARE].get_mut(..len) {
         Some(bytes) => fill(bytes),
-        None => drop(ip::gather(len, fill)),
+        None => drop(packet::gather(len, fill)),
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn start() -> io::Result<()> {
 #[inline]
 fn update<R>(connection: &Connection, change: impl FnOnce(&mut State) -> R) -> R {
     let mut state = connection.lock();
-    let result = change(&mut state);
+    let (result, _bell) = state.hushed(change);
     if state.has_waiters(READERS) && state.is_readable() {
         state.reader_woken = true;
         state.wake_all(READERS);
@@ -59,6 +59,7 @@ fn update<R>(connection: &Connection, change: impl FnOnce(&mut State) -> R) -> R
     if state.has_waiters(WRITERS) && state.is_writable() {
         state.wake_all(WRITERS);
     }
+    drop(state);
     result
 }
 

@@ -18,7 +18,8 @@ impl TcpStream {
     #[inline]
     pub(crate) fn send_by(&self, data: &[u8], deadline: Option<Instant>) -> io::Result<usize> {
         let write = |state: &mut State| if matches!(state.phase, Phase::Connecting) { None } else { state.write(data) };
-        self.0.lock().wait_for(WRITERS, socket_wait(deadline), |state| write(state))?
+        let (result, _bell) = self.0.lock().wait_for(WRITERS, socket_wait(deadline), |state| write(state))?;
+        result
     }
 
     pub(crate) fn poll_read(&self) -> Ready<'_> {

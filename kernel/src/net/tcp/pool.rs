@@ -12,9 +12,8 @@ use crate::memory::heap;
 const KIB: usize = 1024;
 /// The share of RAM that engines in use may take.
 const BUDGET_SHARE: usize = 4;
-/// The share of RAM, and the bytes, that a core keeps in spares of each size.
-const SPARE_SHARE: usize = 256;
-const MAX_SPARE: usize = 1024 * KIB;
+/// The share of RAM that is kept in spares of each size. A new engine costs far more than its first exchange.
+const SPARE_SHARE: usize = 128;
 /// What small engines may take of the heap's reserve, so that connections go on, a few at a time, when it is full.
 const RESERVE_BYTES: usize = 128 * KIB;
 const SHELVES: usize = 16;
@@ -112,7 +111,7 @@ pub(super) fn take(size: Size) -> Option<Box<Engine>> {
 pub(super) fn give_back(engine: Box<Engine>, size: Size) {
     COUNT.buffer_bytes.subtract(size.bytes());
     let spares = &mut shelf().0.lock()[size as usize];
-    if (spares.len() + 1) * size.bytes() <= MAX_SPARE.min(ram() / SPARE_SHARE) {
+    if (spares.len() + 1) * size.bytes() <= ram() / SPARE_SHARE / arch::core_count().min(SHELVES) {
         spares.push(engine);
     }
 }

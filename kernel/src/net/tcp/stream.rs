@@ -187,7 +187,9 @@ impl Write for &TcpStream {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         let mut state = self.0.lock();
         let wait = socket_wait(deadline(state.settings.write_timeout));
-        state.wait_for(WRITERS, wait, |state| state.write(data))?
+        let (result, _bell) = state.wait_for(WRITERS, wait, |state| state.write(data))?;
+        drop(state);
+        result
     }
 
     fn flush(&mut self) -> io::Result<()> {

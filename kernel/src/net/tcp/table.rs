@@ -16,6 +16,8 @@ use crate::arch::SpinLock;
 const SHARDS: usize = 256;
 /// Bits that a shard's own table does not use.
 const SHARD_SHIFT: u32 = 40;
+/// An empty shard with room for more than this gives its memory back.
+const KEPT_CAPACITY: usize = 16;
 
 #[repr(align(64))]
 struct Shard(SpinLock<HashTable<(Key, Arc<Connection>)>>);
@@ -64,10 +66,14 @@ pub(super) fn insert(key: Key, connection: &Arc<Connection>) -> bool {
 }
 
 pub(super) fn remove(key: Key) {
-    let (shard, hash) = locate(key);
-    if let Ok(entry) = shard.0.lock().find_entry(hash, |entry| entry.0 == key) {
+    let (shard, at) = locate(key);
+    let mut shard = shard.0.lock();
+    if let Ok(entry) = shard.find_entry(at, |entry| entry.0 == key) {
         entry.remove();
         COUNT.connections.subtract(1);
+    }
+    if shard.is_empty() && shard.capacity() > KEPT_CAPACITY {
+        *shard = HashTable::new();
     }
 }
 

@@ -1,5 +1,6 @@
 //! An open connection: what a segment, a read, a write and a close each do to it.
 
+use super::super::lane::Bell;
 use super::super::ram;
 use super::super::stats::COUNT;
 use super::connection::{Phase, SOON, State};
@@ -164,7 +165,13 @@ impl State {
 
     /// Returns `None` if the caller must wait. Out of line for the sake of the frames of parked threads.
     #[inline(never)]
-    pub(super) fn write(&mut self, data: &[u8]) -> Option<io::Result<usize>> {
+    pub(super) fn write(&mut self, data: &[u8]) -> Option<(io::Result<usize>, Bell)> {
+        let (result, bell) = self.hushed(|state| state.try_write(data));
+        Some((result?, bell))
+    }
+
+    #[inline]
+    fn try_write(&mut self, data: &[u8]) -> Option<io::Result<usize>> {
         match self.phase {
             Phase::Closed(Some(failure)) => return Some(Err(failure.into())),
             _ if self.write_shut => return Some(Err(ErrorKind::BrokenPipe.into())),

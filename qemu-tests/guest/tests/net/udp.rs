@@ -1,3 +1,5 @@
+use alloc::vec::Vec;
+
 use hata::io::{self, ErrorKind};
 use hata::net::{self, UdpSocket};
 
@@ -47,5 +49,16 @@ fn a_socket_that_is_not_read_drops_and_counts() -> io::Result<()> {
 fn a_broadcast_must_be_asked_for() -> io::Result<()> {
     let socket = UdpSocket::bind("0.0.0.0:0")?;
     assert_eq!(kind(socket.send_to(b"all", "255.255.255.255:9")), Some(ErrorKind::PermissionDenied));
+    Ok(())
+}
+
+#[hata::test]
+fn running_out_of_ports_is_an_error_that_passes() -> io::Result<()> {
+    const FIRST_EPHEMERAL: u16 = 16_384;
+    let bind = |port| UdpSocket::bind((net::Ipv4Addr::LOCALHOST, port));
+    let mut sockets = (FIRST_EPHEMERAL..=u16::MAX).map(bind).collect::<io::Result<Vec<_>>>()?;
+    assert_eq!(kind(bind(0)), Some(ErrorKind::AddrNotAvailable));
+    let freed = sockets.swap_remove(1000).local_addr()?;
+    assert_eq!(bind(0)?.local_addr()?, freed);
     Ok(())
 }

@@ -7,7 +7,9 @@ mod linux;
 mod namespace;
 mod parsers;
 mod peer;
+mod recovery;
 mod scripted;
+mod services;
 mod user;
 
 use std::io::{Read, Write};

@@ -1,7 +1,8 @@
 //! A host that sends just the frames that a test scripts, on a wire that QEMU carries over a loopback socket.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::time::Duration;
 
 use anyhow::bail;
 use qemu_tests::{Result, *};
@@ -15,6 +16,7 @@ pub const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 const HOST_MAC: EthernetAddress = EthernetAddress([2, 0, 0, 0, 0, 2]);
 const GUEST_MAC: EthernetAddress = EthernetAddress([0x52, 0x54, 0, 0x12, 0x34, 0x56]);
 const ORDERS_FROM: u16 = 2000;
+pub const VIRTIO: &str = "virtio-net-pci";
 pub const MSS: usize = 1460;
 
 /// A TCP segment from the guest.
@@ -86,8 +88,12 @@ pub fn ip_frame(protocol: IpProtocol, len: usize, fill: impl FnOnce(&mut [u8])) 
 }
 
 pub fn udp_frame(port: u16, data: &[u8]) -> Vec<u8> {
+    datagram(ORDERS_FROM, port, data)
+}
+
+pub fn datagram(src_port: u16, dst_port: u16, data: &[u8]) -> Vec<u8> {
     ip_frame(IpProtocol::Udp, UDP_HEADER_LEN + data.len(), |bytes| {
-        let (udp, sums) = (UdpRepr { src_port: ORDERS_FROM, dst_port: port }, ChecksumCapabilities::default());
+        let (udp, sums) = (UdpRepr { src_port, dst_port }, ChecksumCapabilities::default());
         let fill = |room: &mut [u8]| room.copy_from_slice(data);
         udp.emit(&mut UdpPacket::new_unchecked(bytes), &HOST.into(), &GUEST.into(), data.len(), fill, &sums);
     })
@@ -117,12 +123,18 @@ impl Peer {
     }
 
     pub fn boot_program(machine: Machine, card: &str, program: &Program) -> Result<Self> {
+        let mut peer = Self::start(machine.args([format!("hata.ip={GUEST}/16")]), card, program)?;
+        peer.guest.wait_for("listening")?;
+        Ok(peer)
+    }
+
+    /// Starts a guest, and gives it no address.
+    pub fn start(machine: Machine, card: &str, program: &Program) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let netdev = format!("socket,id=wire,connect={}", listener.local_addr()?);
         let device = format!("{card},netdev=wire,romfile=,mac={}", GUEST_MAC.to_string().replace('-', ":"));
         let machine = machine.nic(Nic::None).qemu_args(["-netdev", &netdev, "-device", &device]);
-        let mut guest = machine.args([format!("hata.ip={GUEST}/16")]).boot(program)?;
-        guest.wait_for("listening")?;
+        let guest = machine.boot(program)?;
         let (wire, _) = listener.accept()?;
         wire.set_nodelay(true)?;
         wire.set_read_timeout(Some(PATIENCE))?;
@@ -159,7 +171,7 @@ impl Peer {
             }
             let packet = Ipv4Packet::new_checked(frame.payload())?;
             assert!(packet.verify_checksum());
-            if packet.dst_addr() == HOST
+            if [HOST, Ipv4Addr::BROADCAST].contains(&packet.dst_addr())
                 && let Some(picked) = pick(packet.next_header(), packet.payload())?
             {
                 return Ok(picked);
@@ -224,12 +236,28 @@ impl Peer {
         self.answer()
     }
 
-    /// The next datagram from the guest.
+    /// The guest's next answer to an order.
     pub fn answer(&mut self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.datagram_to(ORDERS_FROM)?.1).into())
+    }
+
+    /// The guest's port and the data, of its next datagram to our `port`.
+    pub fn datagram_to(&mut self, port: u16) -> Result<(u16, Vec<u8>)> {
         self.receive(|protocol, bytes| {
             let udp = (protocol == IpProtocol::Udp).then(|| UdpPacket::new_checked(bytes)).transpose()?;
-            Ok(udp.filter(|udp| udp.dst_port() == ORDERS_FROM).map(|udp| String::from_utf8_lossy(udp.payload()).into()))
+            Ok(udp.filter(|udp| udp.dst_port() == port).map(|udp| (udp.src_port(), udp.payload().to_vec())))
         })
+    }
+
+    /// Repeats an order until the guest sends anything at all. It is for one that may not have its address yet.
+    pub fn order_until_answered(&mut self, order: &str) -> Result<String> {
+        self.wire.get_ref().set_read_timeout(Some(Duration::from_millis(100)))?;
+        super::eventually("the guest answers", || {
+            self.send_frame(&udp_frame(CONTROL, order.as_bytes()))?;
+            Ok(self.wire.fill_buf().is_ok())
+        })?;
+        self.wire.get_ref().set_read_timeout(Some(PATIENCE))?;
+        self.answer()
     }
 
     pub fn counter(&mut self, name: &str) -> Result<usize> {

@@ -8,10 +8,8 @@ use smoltcp::wire::TcpControl::{Fin, None as Plain, Rst, Syn};
 use smoltcp::wire::*;
 
 use super::parsers::damage;
-use super::peer::{Flow, GUEST, HOST, MSS, Peer, arp_frame, ip_frame, udp_frame};
+use super::peer::{Flow, GUEST, HOST, MSS, Peer, VIRTIO, arp_frame, ip_frame, udp_frame};
 use super::{CONTROL, ECHO, STREAM, eventually, pattern};
-
-const VIRTIO: &str = "virtio-net-pci";
 
 fn boot() -> Result<Peer> {
     Peer::boot(machine().smp(1), VIRTIO)
