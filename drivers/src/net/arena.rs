@@ -4,6 +4,7 @@ use alloc::collections::VecDeque;
 use core::mem::ManuallyDrop;
 use core::ops::Range;
 
+use super::Loan;
 use crate::Dma;
 
 /// The size of a receive buffer: a whole ordinary frame fits.
@@ -59,6 +60,7 @@ pub struct Room {
     pub(super) header_len: usize,
     physical: u64,
     token: u32,
+    pub(super) loan: Option<Loan>,
 }
 
 impl Room {
@@ -67,17 +69,30 @@ impl Room {
     pub fn frame(&mut self) -> &mut [u8] {
         &mut self.bytes[self.header_len..]
     }
+
+    /// Has the frame go on with these bytes.
+    #[inline]
+    pub fn append(&mut self, loan: Loan) {
+        self.loan = Some(loan);
+    }
 }
 
 /// Outgoing frames of any size, end to end in a circle. It starts over when empty, so a light load stays in warm memory.
 pub(super) struct Arena<D> {
     region: Region<D>,
-    /// Where each frame in flight starts, oldest first, and whether the card has finished with it.
-    frames: VecDeque<(usize, bool)>,
+    /// The frames in flight, oldest first.
+    frames: VecDeque<Frame>,
     /// The token of the oldest frame. Tokens count up.
     oldest: u32,
     /// The end of the newest frame.
     end: usize,
+}
+
+struct Frame {
+    start: usize,
+    /// Whether the card has finished with it.
+    done: bool,
+    loan: Option<Loan>,
 }
 
 impl<D: Dma> Arena<D> {
@@ -89,37 +104,44 @@ impl<D: Dma> Arena<D> {
     #[inline]
     pub(super) fn push(&mut self, len: usize) -> Option<Room> {
         let room = len.max(1).next_multiple_of(CACHE_LINE);
-        let (start, limit) = match self.frames.front() {
+        let (start, limit) = match self.frames.front().map(|frame| frame.start) {
             None => (0, self.region.len),
-            Some(&(oldest, _)) if self.end <= oldest => (self.end, oldest),
+            Some(oldest) if self.end <= oldest => (self.end, oldest),
             Some(_) if self.end + room <= self.region.len => (self.end, self.region.len),
-            Some(&(oldest, _)) => (0, oldest),
+            Some(oldest) => (0, oldest),
         };
         if start + room > limit {
             return None;
         }
         let token = self.oldest.wrapping_add(self.frames.len() as u32);
-        self.frames.push_back((start, false));
+        self.frames.push_back(Frame { start, done: false, loan: None });
         self.end = start + room;
         // SAFETY: the range lies between the end of the newest frame in flight and the start of the oldest. It stays
         // in flight until its token is released, which only `seal` gives out.
         let bytes = unsafe { self.region.lend(start..start + len) };
-        Some(Room { bytes, header_len: 0, physical: self.region.physical(start), token })
+        Some(Room { bytes, header_len: 0, physical: self.region.physical(start), token, loan: None })
     }
 
-    /// Ends the writing of a frame, and returns its token, its physical address and its length.
+    /// Ends the writing of a frame, and returns its token, its physical address and its length. Its loan is kept
+    /// until the token comes back.
     #[inline]
-    pub(super) fn seal(&self, room: Room) -> (u32, u64, usize) {
+    pub(super) fn seal(&mut self, room: Room) -> (u32, u64, usize) {
         let is_ours = room.physical.wrapping_sub(self.region.physical(0)) < self.region.len as u64;
         assert!(is_ours, "a frame is committed to the queue that made room for it");
+        self.frame(room.token).loan = room.loan;
         (room.token, room.physical, room.bytes.len())
+    }
+
+    #[inline]
+    fn frame(&mut self, token: u32) -> &mut Frame {
+        &mut self.frames[token.wrapping_sub(self.oldest) as usize]
     }
 
     /// Takes a frame back from the card. Frames may come back in any order.
     #[inline]
     pub(super) fn release(&mut self, token: u32) {
-        self.frames[token.wrapping_sub(self.oldest) as usize].1 = true;
-        while self.frames.pop_front_if(|&mut (_, done)| done).is_some() {
+        self.frame(token).done = true;
+        while self.frames.pop_front_if(|frame| frame.done).is_some() {
             self.oldest = self.oldest.wrapping_add(1);
         }
     }

@@ -252,6 +252,7 @@ impl<D: Dma> Transmit for Transmitter<D> {
     }
 
     fn commit(&mut self, room: Room) {
+        assert!(room.loan.is_none(), "this card takes a frame in one piece");
         let (token, address, len) = self.arena.seal(room);
         self.reserved -= 1;
         self.tokens.push_back(token);

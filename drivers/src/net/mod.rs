@@ -2,12 +2,14 @@
 
 mod arena;
 pub mod e1000;
+mod store;
 pub mod virtio;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 pub use arena::Room;
+pub use store::{Loan, Store};
 
 pub use crate::virtio::Doorbell;
 
@@ -20,7 +22,7 @@ pub struct Nic {
     pub mac: [u8; 6],
     /// Whether it takes [`Offload::checksum`].
     pub checksums: bool,
-    /// Whether it takes [`Offload::segments`].
+    /// Whether it takes [`Offload::segments`], and [`Room::append`].
     pub segments: bool,
     /// Its queue pairs. Both halves of pair `n` raise the card's interrupt `n`.
     pub pairs: Vec<Pair>,
@@ -64,7 +66,7 @@ pub trait Transmit: Send {
     ///
     /// # Panics
     ///
-    /// If the room is another queue's.
+    /// If the room is another queue's, or has a loan that the card does not take.
     fn commit(&mut self, room: Room);
 
     /// Shows the card what was queued, and returns the doorbell if it must be rung. Do that once for a batch.

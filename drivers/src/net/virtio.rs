@@ -25,6 +25,8 @@ const MAX_QUEUE_SIZE: u16 = 1024;
 /// The frames that a transmit queue has room for, with segmentation offload and without.
 const LONG_FRAMES: usize = 31;
 const SHORT_FRAMES: usize = 256;
+/// The most descriptors of an outgoing frame: its room, and a loan.
+const PIECES: u16 = 2;
 const CONTROL_QUEUE_SIZE: u16 = 4;
 /// For a device that has no address of its own: unicast and locally administered.
 const FALLBACK_MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 1];
@@ -235,20 +237,24 @@ impl<D: Dma> Transmit for Transmitter<D> {
         if !self.in_batch {
             self.reclaim();
         }
-        let room = if self.queue.free() > self.reserved { self.arena.push(header::LEN + len) } else { None };
+        let room = if self.queue.free() >= self.reserved + PIECES { self.arena.push(header::LEN + len) } else { None };
         self.in_batch = room.is_some();
         let mut room = room?;
-        self.reserved += 1;
+        self.reserved += PIECES;
         room.header_len = header::LEN;
         room.bytes[..header::LEN].copy_from_slice(encode(offload).as_flattened());
         Some(room)
     }
 
     fn commit(&mut self, room: Room) {
+        let tail = room.loan.as_ref().map(|loan| Buffer::readable(loan.physical, loan.len));
         let (token, physical, len) = self.arena.seal(room);
-        self.reserved -= 1;
-        // SAFETY: the arena keeps the bytes until the token comes back.
-        unsafe { self.queue.add(&[Buffer::readable(physical, len as u32)], token) }.expect("a descriptor was reserved");
+        let head = Buffer::readable(physical, len as u32);
+        let chain = [head, tail.unwrap_or(head)];
+        self.reserved -= PIECES;
+        // SAFETY: the arena keeps the bytes, and the loan, until the token comes back. A lender that writes to them
+        // meanwhile changes only what is sent.
+        unsafe { self.queue.add(&chain[..1 + usize::from(tail.is_some())], token) }.expect("descriptors were reserved");
     }
 
     fn publish(&mut self) -> Option<Doorbell> {

@@ -2,6 +2,7 @@
 
 use core::net::Ipv4Addr;
 
+use hata_drivers::net::Loan;
 use smoltcp::wire::{EthernetAddress, IpProtocol};
 
 use super::config::{self, NextHop};
@@ -54,6 +55,22 @@ impl Route {
             Some(link) if now < self.expires => link.send_ip(self.hop, shape, fill),
             _ => self.find_and_send(now, shape, fill),
         }
+    }
+
+    /// Sends a TCP packet without copying its data, if the way is known and the card can. `fill` writes its headers.
+    #[inline]
+    pub(super) fn send_lent(
+        &self,
+        now: Instant,
+        shape: Shape,
+        fill: Fill<'_>,
+        loan: impl FnOnce() -> Loan,
+    ) -> Option<Bell> {
+        #[cfg(hata)]
+        if self.hop_limit.is_some() {
+            return None;
+        }
+        link::get().filter(|_| now < self.expires)?.send_lent(self.hop, shape, fill, loan)
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use hata_drivers::net::{Doorbell, Offload, Receive, Room, Transmit};
+use hata_drivers::net::{Doorbell, Loan, Offload, Receive, Room, Transmit};
 
 use super::packet::{self, MTU};
 use super::stats::COUNT;
@@ -28,7 +28,7 @@ const BACKLOG_SHARE: usize = 64;
 #[repr(align(128))]
 pub(super) struct Lane {
     interrupt: Interrupt,
-    /// Held to take a place in the ring and to fill it, but not while a frame is written or the doorbell rung.
+    /// Held to take a place in the ring and to fill it, but not while data is copied or the doorbell rung.
     outbox: SpinLock<Outbox>,
 }
 
@@ -111,8 +111,7 @@ impl Lane {
     #[inline]
     pub(super) fn send(&self, len: usize, offload: Offload, mut fill: impl FnMut(&mut [u8], u16)) -> Bell {
         let mut outbox = self.outbox.lock();
-        outbox.ident = outbox.ident.wrapping_add(1);
-        let (ident, room) = (outbox.ident, outbox.reserve(len, offload));
+        let (ident, room) = (outbox.number(), outbox.reserve(len, offload));
         // The section outlasts the lock, since a frame that is being written holds up the reuse of all after it.
         let _section = Section::enter();
         drop(outbox);
@@ -120,10 +119,24 @@ impl Lane {
             return self.defer(packet::gather(len, &mut |frame| fill(frame, ident)), offload);
         };
         fill(room.frame(), ident);
+        self.outbox.lock().commit(room, len)
+    }
+
+    /// Sends a frame of `len` bytes: `header_len` that `fill` writes, and then `loan`. Returns `None`, without calling
+    /// it, if the ring is full.
+    #[inline]
+    pub(super) fn send_lent(
+        &self,
+        (header_len, len): (usize, usize),
+        offload: Offload,
+        loan: Loan,
+        fill: impl FnOnce(&mut [u8], u16),
+    ) -> Option<Bell> {
         let mut outbox = self.outbox.lock();
-        outbox.ring.commit(room);
-        outbox.unflushed += len.div_ceil(MTU);
-        if outbox.batching && outbox.unflushed < FLUSH_AFTER { Bell::default() } else { outbox.flush() }
+        let mut room = outbox.reserve(header_len, offload)?;
+        fill(room.frame(), outbox.number());
+        room.append(loan);
+        Some(outbox.commit(room, len))
     }
 
     #[cold]
@@ -145,8 +158,21 @@ impl Lane {
 
 impl Outbox {
     #[inline]
+    fn number(&mut self) -> u16 {
+        self.ident = self.ident.wrapping_add(1);
+        self.ident
+    }
+
+    #[inline]
     fn reserve(&mut self, len: usize, offload: Offload) -> Option<Room> {
         if self.backlog.is_empty() { self.ring.reserve(len, offload) } else { None }
+    }
+
+    #[inline]
+    fn commit(&mut self, room: Room, len: usize) -> Bell {
+        self.ring.commit(room);
+        self.unflushed += len.div_ceil(MTU);
+        if self.batching && self.unflushed < FLUSH_AFTER { Bell::default() } else { self.flush() }
     }
 
     #[inline]

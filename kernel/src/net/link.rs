@@ -3,8 +3,8 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use hata_drivers::net::Offload;
-use smoltcp::wire::{ETHERNET_HEADER_LEN as HEADER, EthernetAddress, EthernetFrame, EthernetProtocol};
+use hata_drivers::net::{Loan, Offload};
+use smoltcp::wire::{ETHERNET_HEADER_LEN as HEADER, EthernetAddress, EthernetFrame, EthernetProtocol, Ipv4Packet};
 
 use super::lane::{Bell, Lane};
 use super::packet::{self, Fill, IP_HEADER, TCP_HEADER};
@@ -13,6 +13,9 @@ use super::{arp, dhcp, ip, nic};
 use crate::io;
 use crate::sync::OnceLock;
 use crate::time::Instant;
+
+/// What precedes the data of a TCP packet that the card cuts up.
+const HEADERS: usize = HEADER + IP_HEADER + TCP_HEADER;
 
 static LINK: OnceLock<Link> = OnceLock::new();
 
@@ -68,17 +71,44 @@ impl Link {
         if let Some(size) = shape.segment_size.filter(|_| !self.segments) {
             return self.send_split(to, shape, size, fill);
         }
-        let checksum = packet::checksum_offset(shape.protocol).filter(|_| self.checksums);
-        let offload = Offload {
-            checksum: checksum.map(|offset| ((HEADER + IP_HEADER) as u16, offset as u16)),
-            segments: shape.segment_size.map(|size| ((HEADER + IP_HEADER + TCP_HEADER) as u16, size)),
-        };
-        let lane = &self.lanes[usize::from(shape.flow) % self.lanes.len()];
-        lane.send(HEADER + shape.len, offload, |frame, ident| {
+        let offload = self.offload(shape);
+        self.lane(shape).send(HEADER + shape.len, offload, |frame, ident| {
             let bytes = self.address(frame, to, EthernetProtocol::Ipv4);
             fill(bytes);
-            packet::finish(bytes, ident, checksum.is_some());
+            packet::finish(bytes, ident, offload.checksum.is_some());
         })
+    }
+
+    /// Sends a TCP packet whose headers `fill` writes, and whose data is `loan`, if the card can take it so just now.
+    #[inline]
+    pub(super) fn send_lent(
+        &self,
+        to: EthernetAddress,
+        shape: ip::Shape,
+        fill: Fill<'_>,
+        loan: impl FnOnce() -> Loan,
+    ) -> Option<Bell> {
+        let (lens, loan) = ((HEADERS, HEADER + shape.len), self.segments.then(loan)?);
+        self.lane(shape).send_lent(lens, self.offload(shape), loan, |frame, ident| {
+            let headers = self.address(frame, to, EthernetProtocol::Ipv4);
+            fill(headers);
+            Ipv4Packet::new_unchecked(&mut *headers).set_total_len(shape.len as u16);
+            packet::finish(headers, ident, true);
+        })
+    }
+
+    #[inline]
+    fn lane(&self, shape: ip::Shape) -> &Lane {
+        &self.lanes[usize::from(shape.flow) % self.lanes.len()]
+    }
+
+    #[inline]
+    fn offload(&self, shape: ip::Shape) -> Offload {
+        let checksum = packet::checksum_offset(shape.protocol).filter(|_| self.checksums);
+        Offload {
+            checksum: checksum.map(|offset| ((HEADER + IP_HEADER) as u16, offset as u16)),
+            segments: shape.segment_size.map(|size| (HEADERS as u16, size)),
+        }
     }
 
     #[inline(never)]

@@ -3,19 +3,15 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 
-use smoltcp::wire::IpProtocol;
-
-use super::super::ip::{Route, Shape};
 use super::super::lane::Bell;
-use super::super::packet::Fill;
 use super::super::stats::COUNT;
 use super::super::timer::{self, Task};
 use super::backlog::Backlog;
 use super::brief::Brief;
 use super::engine::{Engine, Flow, Transit};
+use super::path::Path;
 use super::pool::{self, Size};
-use super::port::Sink;
-use super::segment::{Control, Key, Outgoing, Seq};
+use super::segment::{Control, Key, Seq};
 use super::{table, timers};
 use crate::io::ErrorKind;
 use crate::sched::Monitor;
@@ -91,36 +87,6 @@ pub(super) struct State {
     pub(super) discarded: bool,
 }
 
-/// The way out for one connection's packets.
-pub(super) struct Path {
-    pub(super) route: Route,
-    flow: u16,
-    /// Gathers the doorbell, during [`State::hushed`].
-    bell: Option<Bell>,
-}
-
-impl Path {
-    pub(super) fn new(key: Key) -> Self {
-        Self { route: Route::to(*key.remote.ip()), flow: table::hash(key) as u16, bell: None }
-    }
-
-    #[inline]
-    pub(super) fn sink(&mut self, now: Instant) -> impl Sink {
-        move |len, segment_size, fill: Fill<'_>| {
-            let shape = Shape { len, protocol: IpProtocol::Tcp, flow: self.flow, segment_size };
-            let bell = self.route.send(now, shape, fill);
-            if let Some(gathered) = &mut self.bell {
-                gathered.join(bell);
-            }
-        }
-    }
-
-    #[inline]
-    pub(super) fn send(&mut self, segment: Outgoing<'_>, now: Instant) {
-        self.sink(now)(segment.size(), None, &mut |bytes| segment.write(bytes));
-    }
-}
-
 impl State {
     pub(super) fn new(key: Key, phase: Phase, frozen: Flow, now: Instant) -> Self {
         Self {
@@ -181,7 +147,8 @@ impl State {
     #[inline]
     pub(super) fn furthest(&self) -> Seq {
         let fin_sent = self.brief.fin_unacked || self.frozen.fin_acked;
-        self.engine.as_ref().map_or(self.frozen.written + fin_sent.into(), |engine| engine.sent.furthest)
+        let frozen = || self.frozen.written - self.brief.unsent_len() + fin_sent.into();
+        self.engine.as_ref().map_or_else(frozen, |engine| engine.sent.furthest)
     }
 
     /// Whether data or a FIN has yet to be acknowledged.
@@ -213,7 +180,14 @@ impl State {
     pub(super) fn transmit(&mut self, now: Instant) {
         match (&self.phase, &mut self.engine) {
             (Phase::Open, Some(engine)) => engine.transmit(now.as_nanos(), &mut self.path.sink(now)),
-            (Phase::Open, None) if self.brief.owed > 0 => self.acknowledge(now),
+            (Phase::Open, None) => {
+                if self.brief.unsent_len() > 0 {
+                    self.send_spooled(now);
+                }
+                if self.brief.owed > 0 {
+                    self.acknowledge(now);
+                }
+            }
             _ => {}
         }
     }
@@ -230,7 +204,13 @@ impl State {
     fn replace_engine(&mut self, now: Instant) {
         let take = |size| Some((pool::take(size)?, size));
         let fallback = || self.engine.is_none().then_some(Size::Small).and_then(take);
-        let Some((mut engine, size)) = take(self.wanted).or_else(fallback) else { return };
+        // Only an engine of its size can repeat what a spool holds, and the spool's memory pays for it.
+        let spooled = self.brief.spool.as_ref().filter(|spool| spool.len > 0).map(|spool| spool.size.max(self.wanted));
+        let taken = match spooled {
+            Some(size) => pool::take_regardless(size).map(|engine| (engine, size)),
+            None => take(self.wanted).or_else(fallback),
+        };
+        let Some((mut engine, size)) = taken else { return };
         // The engine will take what has come as acknowledged, and here it may have nothing to send that says so.
         if self.brief.owed > 0 && (self.brief.in_flight() || self.frozen.window == 0) {
             self.acknowledge(now);
@@ -241,10 +221,19 @@ impl State {
             old.read(&mut brief.unread);
         }
         self.freeze();
-        let transit = Transit { unread: &brief.unread, unacked: &brief.unacked, fin_unacked: brief.fin_unacked };
+        let (len, sent) = (brief.unacked_len(), brief.unacked_len() - brief.unsent_len());
+        let transit = Transit {
+            unread: &brief.unread,
+            sent: brief.unacked(0..sent),
+            unsent: brief.unacked(sent..len),
+            fin_sent: brief.fin_unacked,
+        };
         engine.thaw(self.key, flow, transit, if brief.in_flight() { self.sent_at } else { now }.as_nanos());
+        if self.write_shut {
+            engine.socket_mut().close();
+        }
         engine.socket_mut().set_nagle_enabled(!self.settings.nodelay);
-        (self.engine, self.size) = (Some(engine), size);
+        (self.engine, self.size, self.wanted) = (Some(engine), size, self.wanted.max(size));
     }
 
     /// Gives the engine back.

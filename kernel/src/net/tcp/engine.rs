@@ -1,4 +1,4 @@
-//! An smoltcp socket with its buffers, on loan to a connection that has bytes to move.
+//! An smoltcp socket with its buffers, on loan to a connection whose traffic is not as predicted.
 //!
 //! smoltcp fixes a socket's buffers when it is made, so no one size suits both 100,000 idle connections and a bulk
 //! transfer. A connection therefore *freezes* into a [`Flow`] when it falls idle, and *thaws* into an engine of
@@ -22,7 +22,7 @@ use super::segment::{Control, Key, Options, Outgoing, Segment, Seq};
 const NANOS_PER_MICRO: u64 = 1000 / 5;
 /// smoltcp's first congestion window in bytes, and the usual one in segments (RFC 6928).
 const FIRST_WINDOW: usize = 2048;
-const WIDE_WINDOW: usize = 10;
+pub const WIDE_WINDOW: usize = 10;
 /// How many duplicate acknowledgements, or segments beyond a gap, show a loss (RFC 5681, 3.2).
 const LOSS_THRESHOLD: usize = 3;
 const STALL_PROBE: Duration = Duration::from_secs(5);
@@ -50,12 +50,20 @@ pub struct Flow {
     pub fin_acked: bool,
 }
 
-/// The bytes that a frozen connection holds. `unacked` ends at [`Flow::written`].
+impl Flow {
+    #[inline]
+    pub fn scaled_window(&self) -> usize {
+        usize::from(self.window) << self.options.scale.unwrap_or(0)
+    }
+}
+
+/// The bytes that a frozen connection holds. `unsent` follows `sent`, and ends at [`Flow::written`].
 #[derive(Clone, Copy)]
 pub struct Transit<'a> {
     pub unread: &'a [u8],
-    pub unacked: &'a [u8],
-    pub fin_unacked: bool,
+    pub sent: [&'a [u8]; 2],
+    pub unsent: [&'a [u8]; 2],
+    pub fin_sent: bool,
 }
 
 pub struct Engine {
@@ -114,8 +122,9 @@ impl Engine {
 
     /// Forgets any earlier connection, and takes up `flow`. What is in flight counts as sent at `now`.
     pub fn thaw(&mut self, key: Key, flow: Flow, transit: Transit<'_>, now: u64) {
-        let furthest = flow.written + (flow.fin_acked || transit.fin_unacked).into();
-        let flow = Flow { written: flow.written - transit.unacked.len(), ..flow };
+        let [sent, unsent] = [transit.sent, transit.unsent].map(|[first, second]| first.len() + second.len());
+        let furthest = flow.written - unsent + (flow.fin_acked || transit.fin_sent).into();
+        let flow = Flow { written: flow.written - unsent - sent, ..flow };
         let socket = self.socket_mut();
         socket.abort();
         socket.listen(key.local.port()).expect("a closed socket listens on any port but 0");
@@ -134,7 +143,7 @@ impl Engine {
             self.socket_mut().close();
             self.forge(self.acknowledgement(Control::None, flow.written + 1), now);
         } else if self.socket().send_capacity() > FIRST_WINDOW && flow.window > 0 {
-            self.widen(now);
+            self.widen(sent, now);
         }
         if flow.fin_received {
             self.forge(self.acknowledgement(Control::Fin, flow.written), now);
@@ -142,19 +151,20 @@ impl Engine {
         }
         if furthest > flow.written && !flow.fin_acked {
             self.socket_mut().set_nagle_enabled(false);
-            self.write(transit.unacked);
-            if transit.fin_unacked {
+            transit.sent.iter().for_each(|part| _ = self.write(part));
+            if transit.fin_sent {
                 self.socket_mut().close();
             }
             self.transmit(now, &mut discard);
         }
+        transit.unsent.iter().for_each(|part| _ = self.write(part));
         self.sent = Sent { furthest, latest: furthest, repeated: None, ..self.sent };
     }
 
-    /// Opens the congestion window, by acknowledging segments that are never sent.
-    fn widen(&mut self, now: u64) {
+    /// Opens the congestion window, as far as is usual or to `bytes`, by acknowledging segments that are never sent.
+    fn widen(&mut self, bytes: usize, now: u64) {
         let mss = usize::from(self.flow.options.mss);
-        for _ in FIRST_WINDOW.div_ceil(mss)..WIDE_WINDOW {
+        for _ in FIRST_WINDOW.div_ceil(mss)..WIDE_WINDOW.max(bytes.div_ceil(mss)) {
             let len = self.socket_mut().send(|room| (room.len().min(mss), room.len().min(mss))).unwrap_or(0);
             self.sent.offset = self.sent.offset.wrapping_sub(len as i32);
             self.forge(self.acknowledgement(Control::None, self.flow.written), now);

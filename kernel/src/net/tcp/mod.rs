@@ -1,7 +1,7 @@
 //! TCP. Each connection has its own lock, and is found through a sharded `table`.
 //!
-//! smoltcp moves the bytes of an open connection, in an `engine` that the connection borrows from a `pool`. What
-//! needs no large buffers (the `handshake`, a `brief` exchange, idleness and TIME-WAIT) runs without one.
+//! The `handshake`, TIME-WAIT and what goes as predicted (`brief` messages, and the `spool` of a long one) are done here.
+//! For the rest, such as loss, reordering and long input, a connection borrows an smoltcp `engine` from a `pool`.
 
 mod backlog;
 mod brief;
@@ -9,11 +9,13 @@ mod connection;
 mod engine;
 mod handshake;
 mod listener;
+mod path;
 #[cfg(hata)]
 mod polling;
 mod pool;
 mod port;
 mod segment;
+mod spool;
 mod stream;
 mod table;
 mod timers;
@@ -26,7 +28,8 @@ pub use stream::{Shutdown, TcpStream};
 use alloc::vec::Vec;
 
 use backlog::LISTENERS;
-use connection::{Connection, Path, Phase, READERS, State, WRITERS};
+use connection::{Connection, Phase, READERS, State, WRITERS};
+use path::Path;
 use segment::{Control, Outgoing, Segment, Seq};
 
 use super::idle_wait;

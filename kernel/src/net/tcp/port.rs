@@ -7,10 +7,9 @@ use smoltcp::time::Instant;
 use smoltcp::wire::TcpPacket;
 
 use super::super::packet::{Fill, IP_HEADER, MTU, TCP_HEADER};
-use super::segment::{MSS, Seq};
+use super::segment::{MAX_PAYLOAD, Seq};
 
-/// The largest packet that is a whole number of segments. The card cuts it up, or else the link does.
-const MAX_PACKET: usize = IP_HEADER + TCP_HEADER + 44 * MSS as usize;
+const MAX_PACKET: usize = IP_HEADER + TCP_HEADER + MAX_PAYLOAD;
 
 /// Takes a packet's length, the size of its segments if it is to be cut up, and what writes it. It must call that once.
 pub trait Sink: FnMut(usize, Option<u16>, Fill<'_>) {}

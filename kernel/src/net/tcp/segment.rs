@@ -10,6 +10,8 @@ use super::super::packet::{self, IP_HEADER, MTU, Packet, TCP_HEADER};
 
 /// The most data that a segment carries over Ethernet.
 pub const MSS: u16 = (MTU - IP_HEADER - TCP_HEADER) as u16;
+/// The most data in a packet: a whole number of segments. The card cuts it up, or else the link does.
+pub const MAX_PAYLOAD: usize = 44 * MSS as usize;
 /// What a peer that names no size takes (RFC 9293, 3.7.1), and the least that one may name.
 const DEFAULT_MSS: u16 = 536;
 const MIN_MSS: u16 = 64;

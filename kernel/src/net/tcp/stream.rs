@@ -142,9 +142,9 @@ impl TcpStream {
         state.settings.nodelay = nodelay;
         if let Some(engine) = &mut state.engine {
             engine.socket_mut().set_nagle_enabled(!nodelay);
-            if engine.in_flight() {
-                state.transmit(Instant::now());
-            }
+        }
+        if state.in_flight() {
+            state.transmit(Instant::now());
         }
         Ok(())
     }

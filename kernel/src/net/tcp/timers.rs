@@ -91,21 +91,25 @@ impl State {
 
     /// Acknowledges, retransmits, or freezes a connection that has gone quiet.
     fn tend_buffers(&mut self, now: Instant) -> Option<Instant> {
-        if self.engine.is_none() {
-            self.transmit(now);
-            if !self.brief.in_flight() || now < self.sent_at + OVERDUE {
-                return self.brief.in_flight().then(|| self.sent_at + OVERDUE);
-            }
+        if self.engine.is_none() && self.brief.in_flight() && now >= self.sent_at + OVERDUE {
             self.thaw(now);
         }
-        let Some(engine) = &mut self.engine else { return Some(now + SOON) };
-        let next = engine.tend(now.as_nanos(), &mut self.path.sink(now));
-        if !engine.can_freeze() || engine.socket().can_recv() {
-            return next.map(Instant::from_nanos);
+        if let Some(engine) = &mut self.engine {
+            let next = engine.tend(now.as_nanos(), &mut self.path.sink(now));
+            if !engine.can_freeze() || engine.socket().can_recv() {
+                return next.map(Instant::from_nanos);
+            }
+        } else {
+            self.transmit(now);
+            if self.brief.in_flight() {
+                return Some(Some(self.sent_at + OVERDUE).filter(|&due| due > now).unwrap_or(now + SOON));
+            }
+            self.brief.spool.as_ref()?;
         }
         if now < self.heard + FREEZE_DELAY && pool::pressure() == Pressure::None {
             return Some(self.heard + FREEZE_DELAY);
         }
+        self.brief.drop_unacked();
         self.freeze();
         None
     }

@@ -7,6 +7,7 @@ use super::connection::{Phase, SOON, State};
 use super::engine::Engine;
 use super::pool::Size;
 use super::segment::{Control, Segment, Seq};
+use super::spool::Spool;
 use crate::io::{self, ErrorKind};
 use crate::time::Instant;
 
@@ -114,7 +115,11 @@ impl State {
         };
         match self.phase {
             Phase::Connecting => false,
-            Phase::Open => self.write_shut || self.engine.as_deref().is_none_or(room),
+            Phase::Open => {
+                self.write_shut
+                    || (self.engine.as_deref().is_none_or(room)
+                        && self.brief.spool.as_deref().is_none_or(Spool::has_room))
+            }
             _ => true,
         }
     }
@@ -180,15 +185,20 @@ impl State {
         }
         let now = Instant::now();
         self.visit_by(now + SOON);
-        if self.engine.is_none() && self.write_brief(data, now) {
-            return Some(Ok(data.len()));
+        if self.engine.is_none() {
+            if self.write_brief(data, now) {
+                return Some(Ok(data.len()));
+            }
+            if let Some(len) = self.write_spooled(data, now) {
+                return (len > 0).then_some(Ok(len));
+            }
         }
         self.write_thawed(data, now).map(Ok)
     }
 
     #[inline(never)]
     fn write_thawed(&mut self, data: &[u8], now: Instant) -> Option<usize> {
-        let unacked = self.engine.as_ref().map_or(self.brief.unacked.len(), |engine| engine.socket().send_queue());
+        let unacked = self.engine.as_ref().map_or(self.brief.unacked_len(), |engine| engine.socket().send_queue());
         self.wanted = self.wanted.max(Size::to_send(unacked + data.len()));
         self.thaw(now);
         let len = Some(self.engine.as_mut()?.write(data)).filter(|&len| len > 0)?;
