@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use super::block::Block;
 use super::carrier::{CELLS, Carrier, POLICY};
 use super::switch::{self, Leave};
-use super::{events, line, long_pin, pin, stop, timer, watch};
+use super::{events, line, lively, long_pin, pin, stop, timer, watch};
 use crate::arch::clock::{self, NEVER};
 use crate::arch::traps::{KICK, TIMER};
 use crate::arch::{Section, cpu, sampler, vector_state};
@@ -116,5 +116,8 @@ fn preempt(section: &mut Section, for_woken: bool) {
     if next.is_some() || carrier.needs_attention() {
         carrier.shared().preemptions.add(1);
         vector_state::preserving(|| switch::suspend(section, Leave::Yield, Leave::Yield, |_| next));
+        if Block::current().hog.load(Relaxed) {
+            lively::limit_turn(Carrier::get(section));
+        }
     }
 }

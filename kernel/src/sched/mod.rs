@@ -26,6 +26,7 @@ mod handle;
 mod idle;
 mod layout;
 mod line;
+mod lively;
 pub mod long_pin;
 mod monitor;
 mod note;
