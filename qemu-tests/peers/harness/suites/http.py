@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -17,10 +18,11 @@ from ..host import sh
 from ..model import HATA, Failure, Result, Row, Suite, Trial
 from ..network import Link
 from ..payloads import command
+from ..sampling import PEER_ATTEMPTS
 
 RUNS = 3
 WARM_UP_SECONDS, JVM_WARM_UP_SECONDS = 1, 15
-SPARE_SECONDS = 20
+SPARE_SECONDS = 10
 MILLISECONDS = {"us": 0.001, "ms": 1, "s": 1000}
 SLEEP_MS = 50
 # A crowd takes seconds to connect, so it is loaded once, and sampled in the seconds that follow those.
@@ -41,7 +43,7 @@ class Run(NamedTuple):
     floor: float  # the requests/s that wrk and QEMU's device would allow, if the guest took no time at all
 
 
-# The rows NAME, NAME_p99 and NAME_floor come from the load NAME.
+CROWD = "http_tap_sleep"
 LOADS = {
     "http": Load(64),
     "http_tap": Load(64),
@@ -49,20 +51,24 @@ LOADS = {
     "http_tap_64k": Load(64, path="/64k"),
     "http_tap_bulk": Load(4, path="/bulk"),
     "http_tap_churn": Load(64, churn=True),
+    CROWD: Load(10_000, path="/sleep"),
+    # The first such request starts threads that compute for good, so this load comes last.
+    "http_tap_busy": Load(64, path="/busy"),
 }
-CROWD = Load(10_000, path="/sleep")
-# The first such request starts threads that compute for good, so this load comes last.
-BUSY = Load(64, path="/busy")
-
-RATES = [name for name in LOADS if name != "http"]
+RATES = ["http_tap", "http_tap_c1000", "http_tap_64k", "http_tap_bulk", "http_tap_churn"]
 TAP_ROWS = [
     *(Row(name, "requests/s", floor=f"{name}_floor") for name in RATES),
     *(Row(f"{name}_floor", "requests/s", [HATA]) for name in RATES),
     Row("http_tap_p99", "ms"),
     Row("http_tap_c1000_p99", "ms"),
-    Row("http_tap_sleep", "ms", asleep=SLEEP_MS),
+    Row(CROWD, "ms", asleep=SLEEP_MS),
     Row("http_tap_busy_p99", "ms"),
 ]
+
+
+def row_names(load: str) -> tuple[str, ...]:
+    """The rows that a load may have, in the order of a `Run`."""
+    return load, f"{load}_p99", f"{load}_floor"
 
 
 def shared_seconds(guest: Guest) -> tuple[float, float]:
@@ -99,14 +105,14 @@ def requests_sent(guest: Guest) -> tuple[float, int]:
 def crowd(guest: Guest, link: Link) -> list[float]:
     """Return the mean time in ms from one request of a connection to its next, for each of a few seconds."""
     with ThreadPoolExecutor() as pool:
-        load = pool.submit(wrk, guest, link, CROWD, CROWD_SETTLE_SECONDS + RUNS + 1)
+        load = pool.submit(wrk, guest, link, LOADS[CROWD], CROWD_SETTLE_SECONDS + RUNS + 1)
         marks = []
         for pause in [CROWD_SETTLE_SECONDS + 0.5] + [1] * RUNS:
             time.sleep(pause)
             marks.append(requests_sent(guest))
         load.result()
     return [
-        1000 * CROWD.connections * (end - start) / max(1, last - first) for (start, first), (end, last) in pairwise(marks)
+        1000 * LOADS[CROWD].connections * (end - start) / max(1, last - first) for (start, first), (end, last) in pairwise(marks)
     ]
 
 
@@ -115,20 +121,29 @@ def measure(trial: Trial, rows: Sequence[Row], link: Link) -> Iterator[Result]:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    def sample(name: str, load: Load) -> Iterator[Result]:
-        names = name, f"{name}_p99", f"{name}_floor"
-        if wanted.intersection(names):
-            runs = [wrk(guest, link, load, max(1, round(trial.seconds))) for _ in range(RUNS)]
-            yield from (trial.result(row, samples) for row, samples in zip(names, zip(*runs)) if row in wanted)
-
-    with Guest(trial, link) as guest:
+    def start() -> None:
         guest.run(command(trial.system, "http"), until="ready")
         wrk(guest, link, Load(64), JVM_WARM_UP_SECONDS if trial.system == "loom" else WARM_UP_SECONDS)
-        for name, load in LOADS.items():
-            yield from sample(name, load)
-        if "http_tap_sleep" in wanted:
-            yield trial.result("http_tap_sleep", crowd(guest, link))
-        yield from sample("http_tap_busy", BUSY)
+
+    def sample(name: str) -> list[Result]:
+        if name == CROWD:
+            return [trial.result(name, crowd(guest, link))]
+        runs = [wrk(guest, link, LOADS[name], max(1, round(trial.seconds))) for _ in range(RUNS)]
+        return [trial.result(row, samples) for row, samples in zip(row_names(name), zip(*runs)) if row in wanted]
+
+    with Guest(trial, link) as guest:
+        for name in (name for name in LOADS if wanted.intersection(row_names(name))):
+            # Linux can hang under the emulator, for which a peer is not blamed. Any failure of Hata's stands.
+            for attempts_left in reversed(range(1 if trial.system == HATA else PEER_ATTEMPTS)):
+                try:
+                    if not guest.qemu:
+                        start()
+                    yield from sample(name)
+                    break
+                except (Failure, subprocess.SubprocessError):
+                    guest.stop()
+                    if not attempts_left:
+                        raise
 
 
 def measure_tap(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:

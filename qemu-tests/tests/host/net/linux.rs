@@ -17,8 +17,11 @@ const SLOW: u16 = 101;
 const ECHO_PORTS: usize = 10;
 
 fn real_clients_work() -> Result<()> {
-    let pings = output_of(tool("ping", "iputils-ping")?.args(["-c3", "-i0.01", "-w30", "-s1472", &GUEST.to_string()]))?;
-    ensure!(pings.contains(" 0% packet loss"), "{pings}");
+    // One at a time, since ping counts as lost whatever is in flight when it has had enough answers.
+    for size in ["-s0", "-s56", "-s1472"] {
+        let report = output_of(tool("ping", "iputils-ping")?.args(["-c1", "-W60", size, &GUEST.to_string()]))?;
+        ensure!(report.contains(" 0% packet loss"), "{report}");
+    }
     let folder = tempfile::tempdir()?;
     let (file, text) = (folder.path().join("text"), "a line of text\n".repeat(20_000));
     fs::write(&file, &text)?;
@@ -156,7 +159,10 @@ fn data_arrives_intact_with_one_packet_in_fifty_dropped() -> Result<()> {
         thread::scope(|scope| {
             scope.spawn(|| relay(&card, &tap, &stop, &dropped));
             scope.spawn(|| relay(&tap, &card, &stop, &dropped));
-            let result = transfer_both_ways((GUEST, STREAM), scale(3 << 20, 100 << 20));
+            // A connection's first loss is handled differently from the rest, so many short ones follow.
+            let mut lens =
+                [scale(2 << 20, 100 << 20)].into_iter().chain((1..scale(12, 200)).map(|n| n * n * 701 % 300_000));
+            let result = lens.try_for_each(|len| transfer_both_ways((GUEST, STREAM), len));
             stop.store(true, Relaxed);
             result
         })?;

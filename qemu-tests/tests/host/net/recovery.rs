@@ -1,4 +1,4 @@
-//! Short exchanges that lose a segment, peers that vanish, and a table that fills.
+//! Messages that lose a segment, peers that vanish, and a table that fills.
 
 use qemu_tests::{Result, *};
 use smoltcp::wire::TcpControl::{Fin, None as Plain, Rst, Syn};
@@ -41,6 +41,27 @@ fn short_messages_survive_loss_and_reordering() -> Result<()> {
     peer.send(&mut flow, Fin, b"")?;
     assert_eq!(peer.read_to_end(&mut flow)?, b"6000");
     eventually("all is given back", || Ok(peer.counter("connections")? + peer.counter("buffer_bytes")? == 0))
+}
+
+/// An engine takes over from the spool: in the first flight, with a FIN waiting, and after the circle has wrapped.
+#[test]
+fn a_long_message_survives_a_loss_wherever_it_falls() -> Result<()> {
+    let mut peer = Peer::boot(machine().smp(1), VIRTIO)?;
+    for (port, (len, lost)) in (1..).zip([(5_000, 2_000), (200_000, 20_000), (600_000, 250_000), (400_000, 399_000)]) {
+        let (mut flow, mut data) = (peer.open(port, STREAM, format!("send {len}\n").as_bytes())?, Vec::new());
+        loop {
+            let segment = peer.expect(|segment| Some(segment.seq) == flow.ack && !segment.data.is_empty())?;
+            if data.len() + segment.data.len() > lost {
+                break;
+            }
+            flow.ack = Some(segment.seq + segment.data.len());
+            data.extend(segment.data);
+            peer.send(&mut flow, Plain, b"")?;
+        }
+        data.extend(peer.read_to_end(&mut flow)?);
+        assert!(data == pattern(len), "{} of {len} bytes", data.len());
+    }
+    eventually("the buffers are back", || Ok(peer.counter("buffer_bytes")? == 0))
 }
 
 /// The program sets nothing on these connections.
