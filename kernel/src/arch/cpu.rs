@@ -19,7 +19,7 @@ pub const MAX_CORES: usize = 64;
 /// outermost section?" and "is there work?".
 pub(super) const QUIET: u32 = 1 << 31;
 
-/// Only its own core writes a block once that core runs.
+/// Only its own core writes a block once that core runs, but for `coarse_time`.
 #[repr(C)]
 pub(super) struct Core {
     /// The number of open sections, and [`QUIET`].
@@ -33,6 +33,8 @@ pub(super) struct Core {
     /// The mounted thread, or zero.
     thread: AtomicUsize,
     id: AtomicUsize,
+    /// A recent reading of the clock. It is here because one more page in the path of a park costs more than the load.
+    coarse_time: AtomicUsize,
     /// From the template of the per-core values to this core's copy.
     distance: AtomicUsize,
     /// The top of the carrier's stack.
@@ -47,6 +49,7 @@ pub(super) const STACK: usize = offset_of!(Core, stack);
 const PINS: usize = offset_of!(Core, pins);
 pub const THREAD: usize = offset_of!(Core, thread);
 const ID: usize = offset_of!(Core, id);
+const COARSE_TIME: usize = offset_of!(Core, coarse_time);
 const DISTANCE: usize = offset_of!(Core, distance);
 
 per_core! {
@@ -119,6 +122,16 @@ pub fn core_id() -> usize {
 #[inline(always)]
 pub(super) fn distance() -> usize {
     read::<DISTANCE>()
+}
+
+/// The latest time that any core has passed to [`advance_coarse_time`].
+#[inline(always)]
+pub fn coarse_time() -> usize {
+    read::<COARSE_TIME>()
+}
+
+pub fn advance_coarse_time(now: usize) {
+    CORES.iter().for_each(|core| _ = core.coarse_time.fetch_max(now, Relaxed));
 }
 
 /// The number of cores.

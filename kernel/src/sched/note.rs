@@ -10,17 +10,17 @@ use super::block::{Block, Body, Payload};
 use super::handle::ThreadId;
 use super::wait::{NOTED, Wait};
 use crate::arch::clock::NEVER;
+use crate::arch::cpu;
 
-/// A recent reading of the clock, in units of 2^20 ns, about a millisecond. Cores so seldom write its cache line.
-static COARSE_TIME: AtomicUsize = AtomicUsize::new(0);
-const COARSE_SHIFT: u32 = 20;
+/// The time of a park is in units of 2^24 ns, 17 ms, so that cores seldom write to each other's cache lines.
+const COARSE_SHIFT: u32 = 24;
 
 /// Brings the time that parks note up to date.
 #[inline]
 pub fn set_time(now: u64) {
     let now = (now >> COARSE_SHIFT) as usize;
-    if now > COARSE_TIME.load(Relaxed) {
-        COARSE_TIME.store(now, Relaxed);
+    if now > cpu::coarse_time() {
+        cpu::advance_coarse_time(now);
     }
 }
 
@@ -43,7 +43,7 @@ impl Errand {
 
     #[inline(always)]
     pub fn note_park(&self) {
-        self.0.store(COARSE_TIME.load(Relaxed), Relaxed);
+        self.0.store(cpu::coarse_time(), Relaxed);
     }
 
     /// When the thread last parked. It must have.

@@ -80,6 +80,7 @@ fn a_thread_that_computes_is_seen_where_it_is_whether_mounted_or_preempted() {
 
 #[hata::test]
 fn the_time_parked_is_never_too_short_and_starts_anew_at_each_park() {
+    const GRAIN_MILLIS: u128 = 18;
     let tenths = |thread: &Thread| -> u128 {
         let entry = entry_of(thread);
         entry.split(" for ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap().replace('.', "").parse().unwrap()
@@ -92,14 +93,13 @@ fn the_time_parked_is_never_too_short_and_starts_anew_at_each_park() {
         thread::sleep(Duration::from_millis(5)).unwrap();
         waiter.thread().unpark();
         until_parked(waiter.thread());
-        assert!(tenths(waiter.thread()) <= before.elapsed().as_millis() / 100);
+        assert!(tenths(waiter.thread()) <= (before.elapsed().as_millis() + GRAIN_MILLIS) / 100);
         waiter.thread().unpark();
     });
 }
 
 #[hata::test]
 fn equal_stacks_share_an_entry_and_cost_the_dump_no_memory() {
-    const COUNT: usize = 10_000;
     /// Notes the least free memory at any write.
     struct Gauge(String, usize);
     impl core::fmt::Write for Gauge {
@@ -108,16 +108,16 @@ fn equal_stacks_share_an_entry_and_cost_the_dump_no_memory() {
             self.0.write_str(text)
         }
     }
-    let gate = Latch::new(1);
+    let (gate, count) = (Latch::new(1), guest_tests::scale(10_000, 1_000_000));
     thread::scope(|scope| {
-        let crowd: Vec<_> = (0..COUNT).map(|_| scope.spawn(|| gate.wait())).collect();
+        let crowd: Vec<_> = (0..count).map(|_| scope.spawn(|| gate.wait())).collect();
         crowd.iter().for_each(|thread| until(|| is_frozen(thread.thread())));
         let before = diag::memory().free_bytes;
         let mut gauge = Gauge(String::new(), before);
         core::fmt::write(&mut gauge, format_args!("{}", dump(Format::Grouped))).unwrap();
         gate.count_down();
-        assert!(gauge.0.contains(&format!("\n{COUNT} threads parked (Latch)")), "{}", gauge.0);
-        assert!(gauge.0.contains(&format!(", {COUNT} frozen")) && before - gauge.1 < 1 << 20);
+        assert!(gauge.0.contains(&format!("\n{count} threads parked (Latch)")), "{}", gauge.0);
+        assert!(gauge.0.contains(&format!(", {count} frozen")) && before - gauge.1 < 1 << 20);
     });
 }
 
