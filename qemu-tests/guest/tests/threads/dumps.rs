@@ -51,7 +51,7 @@ fn a_frozen_stack_of_any_size_is_read_whole_and_stays_frozen() {
         let dump = dump(Format::Text).to_string();
         for (diver, depth) in divers.iter().zip(1..) {
             let entry = entry(&dump, diver.thread());
-            assert!(entry.contains("parked (Latch)") && entry.contains("frozen") && entry.contains("run_threads"));
+            assert!(entry.contains("parked (Latch)") && entry.contains("frozen") && entry.contains("enter_thread"));
             assert_eq!(entry.matches("dumps::descend\n").count(), depth, "{entry}");
             assert!(is_frozen(diver.thread()));
         }
