@@ -46,7 +46,6 @@ enum Action {
         #[arg(long, value_name = "PATH|URL")]
         kernel: Option<String>,
     },
-    /// Build a program and boot it in QEMU
     #[command(after_help = EXAMPLES)]
     Run(Run),
     /// Boot a program under gdb, stopped at the start of `main`
@@ -69,6 +68,7 @@ enum Action {
     },
 }
 
+/// Build a program and boot it in QEMU
 #[derive(Parser)]
 struct Run {
     /// The program's arguments, and hata.KEY=VALUE settings for the kernel
