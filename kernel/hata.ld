@@ -41,7 +41,7 @@ SECTIONS {
     .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
     .eh_frame_hdr : { __GNU_EH_FRAME_HDR = .; KEEP(*(.eh_frame_hdr)) }
     .eh_frame : { KEEP(*(.eh_frame)) }
-    .tdata : ALIGN(16) { __tls_image = .; *(.tdata .tdata.*) } :rodata :tls /* std */
+    .tdata : ALIGN(16) { __tls_image = .; *(.tdata .tdata.*) . = ALIGN(16); } :rodata :tls /* std */
     .tbss : { *(.tbss .tbss.*) } :rodata :tls /* std */
 
     . = ALIGN(4K);

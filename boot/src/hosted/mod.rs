@@ -93,6 +93,11 @@ impl Sysroot {
             ["Cargo.lock", "origin.lock"].iter().try_for_each(|name| util::write_if_changed(&dir.join(name), &lock))?;
         }
         build.arg("--features=hata/std");
+        if dir.join("target").exists() {
+            build.arg("--quiet");
+        } else {
+            util::status("Building", "the kernel for `std` programs; this happens once");
+        }
         for message in messages(build).context("cannot build the kernel")? {
             match message {
                 Message::CompilerArtifact(artifact) if artifact.target.name == "hata" => {

@@ -13,11 +13,12 @@ missing-lib)
     exit 0 ;;
 esac
 
-guest='' program='' kernel=$HATA_KERNEL previous=''
+guest='' program='' aborts='' kernel=$HATA_KERNEL previous=''
 for word; do
     case "$previous $word" in
     "--target x86_64-unknown-linux-musl" | *" --target=x86_64-unknown-linux-musl") guest=yes ;;
     "--crate-type bin" | *" --test" | "--cfg test") program=yes ;;
+    "--crate-name panic_abort") aborts=yes ;;
     # The program depends on the kernel itself, and there must be just one.
     "--extern "*/libhata-*.rlib) kernel=${word#*=} ;;
     esac
@@ -30,7 +31,7 @@ if [ "$guest" ]; then
     # rustix would otherwise make system calls by instruction.
     set -- "$@" --cfg hata --check-cfg 'cfg(hata)' --cfg rustix_use_libc ${HATA_SYSROOT:+--sysroot "$HATA_SYSROOT"} \
         -Ccode-model=kernel -Crelocation-model=static -Cno-redzone -Cforce-frame-pointers -Cforce-unwind-tables \
-        -Cembed-bitcode -Ztls-model=local-exec -Zplt=yes
+        -Cembed-bitcode -Ztls-model=local-exec -Zplt=yes ${aborts:+-Cpanic=abort}
     if [ "$program" ] && [ "$kernel" ]; then
         set -- "$@" -Zunstable-options -Zbinary-dep-depinfo --extern "force,noprelude:hata_kernel=$kernel" \
             ${HATA_KERNEL_DEPENDENCIES:+-L "dependency=$HATA_KERNEL_DEPENDENCIES" -L "dependency=$HATA_KERNEL_MACROS"} \

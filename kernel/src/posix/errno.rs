@@ -73,7 +73,10 @@ pub fn require(condition: bool, number: c_int) -> Result<()> {
 #[cold]
 pub fn log_once(line: impl Display) {
     static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if LOGGED.lock().insert(line.to_string()) {
+    // A line may quote a host name that a client chose.
+    const MOST_LINES: usize = 1000;
+    let mut logged = LOGGED.lock();
+    if logged.len() < MOST_LINES && logged.insert(line.to_string()) {
         crate::eprintln!("hata: {line}");
     }
 }

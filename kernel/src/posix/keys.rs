@@ -1,4 +1,7 @@
-//! Thread-specific data. `std` has one key, whose destructor drops all of a thread's locals.
+//! What a thread drops as it ends: its thread-locals, and then the values of its keys.
+//!
+//! A `std` thread has one of each at least. Those need no allocation, and the rest are boxed, since every word of
+//! thread-locals is in every thread's stack.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -22,14 +25,58 @@ type Destructor = Option<extern "C" fn(*mut c_void)>;
 static DESTRUCTORS: [AtomicPtr<()>; KEYS] = [const { AtomicPtr::new(null_mut()) }; _];
 static MADE: AtomicUsize = AtomicUsize::new(0);
 
-/// The first key's value needs no allocation.
-#[thread_local]
-static FIRST: Cell<*mut c_void> = Cell::new(null_mut());
-/// Boxed, since every word here is in every thread's stack.
-#[thread_local]
-static OTHERS: Cell<Option<Values>> = Cell::new(None);
+/// A thread-local's destructor and address.
+type Local = (extern "C" fn(*mut c_void), *mut c_void);
 
-type Values = Box<Vec<*mut c_void>>;
+#[derive(Default)]
+struct Others {
+    values: Vec<*mut c_void>,
+    locals: Vec<Local>,
+}
+
+#[thread_local]
+static FIRST_VALUE: Cell<*mut c_void> = Cell::new(null_mut());
+#[thread_local]
+static FIRST_LOCAL: Cell<Option<Local>> = Cell::new(None);
+#[thread_local]
+static OTHERS: Cell<Option<Box<Others>>> = Cell::new(None);
+
+#[inline(always)]
+fn has_others() -> bool {
+    // SAFETY: only this thread uses it, and not meanwhile.
+    unsafe { (*OTHERS.as_ptr()).is_some() }
+}
+
+#[inline(never)]
+fn with_others<R>(work: impl FnOnce(&mut Others) -> R) -> R {
+    let mut others = OTHERS.take().unwrap_or_default();
+    let result = work(&mut others);
+    OTHERS.set(Some(others));
+    result
+}
+
+/// glibc's call for this, which `std` prefers to a list of its own.
+#[unsafe(no_mangle)]
+extern "C" fn __cxa_thread_atexit_impl(
+    destructor: extern "C" fn(*mut c_void),
+    local: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
+    match FIRST_LOCAL.get() {
+        None => FIRST_LOCAL.set(Some((destructor, local))),
+        Some(_) => with_others(|others| others.locals.push((destructor, local))),
+    }
+    0
+}
+
+/// Drops the calling thread's locals, newest first, and any that are made meanwhile.
+#[inline(always)]
+pub fn drop_locals() {
+    let later = || has_others().then(|| with_others(|others| others.locals.pop()))?;
+    while let Some((destructor, local)) = later().or_else(|| FIRST_LOCAL.take()) {
+        destructor(local);
+    }
+}
 
 #[inline(always)]
 fn index(key: pthread_key_t) -> Option<usize> {
@@ -39,15 +86,13 @@ fn index(key: pthread_key_t) -> Option<usize> {
 /// Sets the calling thread's value, and returns the one before.
 #[inline(always)]
 fn replace(index: usize, value: *mut c_void) -> *mut c_void {
-    #[inline(never)]
-    fn replace_other(index: usize, value: *mut c_void) -> *mut c_void {
-        let mut values = OTHERS.take().unwrap_or_default();
-        values.resize(values.len().max(index + 1), null_mut());
-        let before = core::mem::replace(&mut values[index], value);
-        OTHERS.set(Some(values));
-        before
+    if index == 0 {
+        return FIRST_VALUE.replace(value);
     }
-    if index == 0 { FIRST.replace(value) } else { replace_other(index, value) }
+    with_others(|Others { values, .. }| {
+        values.resize(values.len().max(index + 1), null_mut());
+        core::mem::replace(&mut values[index], value)
+    })
 }
 
 /// Clears a value and gives it to its key's destructor. Says whether there were both.
@@ -61,24 +106,30 @@ fn destroy(index: usize) -> bool {
 
 /// What a thread does last.
 #[inline(always)]
-pub fn run_key_destructors() {
-    #[cold]
+pub fn run_destructors() {
+    #[inline(never)]
     fn run_the_rest() {
-        let round = || (0..MADE.load(Relaxed)).filter(|&index| destroy(index)).count();
-        (0..ROUNDS).take_while(|_| round() > 0).for_each(drop);
+        for _ in 0..ROUNDS {
+            let destroyed = (0..MADE.load(Relaxed)).filter(|&index| destroy(index)).count();
+            drop_locals();
+            if destroyed == 0 {
+                break;
+            }
+        }
+        FIRST_VALUE.set(null_mut());
         OTHERS.take();
     }
+    drop_locals();
     destroy(0);
-    if has_key_values() {
+    if has_destructors() {
         run_the_rest();
     }
 }
 
-/// Whether the calling thread may have a value for any key.
+/// Whether the calling thread may have anything to drop.
 #[inline(always)]
-pub fn has_key_values() -> bool {
-    // SAFETY: only this thread uses it, and not meanwhile.
-    !FIRST.get().is_null() || unsafe { (*OTHERS.as_ptr()).is_some() }
+pub fn has_destructors() -> bool {
+    !FIRST_VALUE.get().is_null() || FIRST_LOCAL.get().is_some() || has_others()
 }
 
 #[unsafe(no_mangle)]

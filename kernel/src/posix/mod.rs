@@ -41,6 +41,6 @@ mod time;
 use unwinding as _;
 
 pub use env::set_variable;
-pub use keys::{has_key_values, run_key_destructors};
+pub use keys::{has_destructors, run_destructors};
 pub use start::{abort_soon, main_stack_bytes, prepare};
 pub use stdio::next_control_key;

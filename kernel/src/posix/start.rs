@@ -106,7 +106,7 @@ extern "C" fn atexit(function: extern "C" fn()) -> c_int {
 /// Like glibc's, it drops the calling thread's locals.
 #[unsafe(no_mangle)]
 extern "C" fn exit(status: c_int) -> ! {
-    tls::end();
+    super::keys::drop_locals();
     let next = || AT_EXIT.lock().pop();
     core::iter::from_fn(next).for_each(|function| function());
     _exit(status)

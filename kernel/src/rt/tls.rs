@@ -6,7 +6,7 @@
 use core::arch::asm;
 
 use crate::arch::{PAGE, thread_pointer};
-pub use crate::posix::{has_key_values as has_destructors, run_key_destructors as end};
+pub use crate::posix::{has_destructors, run_destructors as end};
 
 /// The value of a symbol that `hata.ld` sets to a small number. Rust would take it for an address, and never zero.
 macro_rules! linked {
@@ -18,9 +18,12 @@ macro_rules! linked {
     }};
 }
 
+/// The linker script pads the variables to a multiple of this.
+type Pair = u128;
+
 unsafe extern "C" {
     /// The first values of the variables that do not start as zeros.
-    static __tls_image: u8;
+    static __tls_image: Pair;
 }
 
 /// How much of every stack they take: a multiple of 16.
@@ -60,9 +63,10 @@ pub unsafe fn begin(top: usize) {
     // variables, which the optimiser would take for other memory.
     unsafe {
         (pointer as *mut usize).write(pointer);
-        let variables = (pointer - size) as *mut u8;
-        variables.copy_from_nonoverlapping(&raw const __tls_image, copied);
-        variables.add(copied).write_bytes(0, size - copied);
+        // Volatile, so that these few words do not become two calls.
+        let (variables, image) = ((pointer - size) as *mut Pair, &raw const __tls_image);
+        (0..copied / size_of::<Pair>()).for_each(|at| variables.add(at).write_volatile(*image.add(at)));
+        (copied / size_of::<Pair>()..size / size_of::<Pair>()).for_each(|at| variables.add(at).write_volatile(0));
         asm!("", options(nostack, preserves_flags));
     }
 }
