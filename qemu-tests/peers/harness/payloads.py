@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .host import CACHE, HERE, install, sh
 
 TOOLS = CACHE / "toolchain"
+STD_EXAMPLES = HERE.parents[1] / "kernel/examples/std"
 JAVA = "LD_LIBRARY_PATH=/lib64 /jre/bin/java -Djdk.trackAllThreads=false -XX:+UseCompactObjectHeaders -cp /peer.jar"
 JAVA_FAST = "-XX:+UseParallelGC -Xms3g -Xmx3g -Xmn2g -XX:+AlwaysPreTouch"
 # Replacing a method that another core is running can crash under QEMU, and tiers would do that to every hot one.
@@ -90,6 +91,12 @@ def add_rust(root: Path, binary: str) -> None:
     install(copy / "target" / target / "release" / binary, root / "peer")
 
 
+def add_std(root: Path) -> None:
+    # With glibc, whose threads and allocator are faster than musl's, and the optimisations of Hata's release build.
+    flags = ["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]
+    sh("rustc", "--edition=2024", *flags, "-o", root / "peer", STD_EXAMPLES / "std_bench.rs", cwd=HERE)
+
+
 def add_redis(root: Path) -> None:
     # The server is the same program under another name, and this way the host needs no Redis service.
     server = shutil.which("redis-check-rdb") or sys.exit("redis-tools is not installed")
@@ -102,5 +109,6 @@ PAYLOADS = {
     "loom": Payload(HERE / "java", add_loom),
     "tokio": Payload(HERE / "rust", lambda root: add_rust(root, "tokio")),
     "may": Payload(HERE / "rust", lambda root: add_rust(root, "may")),
+    "linux": Payload(STD_EXAMPLES, add_std),
     "redis": Payload(None, add_redis),
 }
