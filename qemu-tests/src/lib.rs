@@ -40,6 +40,7 @@ pub fn machine() -> Machine {
 }
 
 /// Builds a program of `kernel/examples` or `qemu-tests/guest/examples`: optimised, with assertions, without LTO.
+/// One whose name starts with `std_` is a `--std` program.
 pub fn example(name: &str) -> Result<Program> {
     build_example(name, false)
 }
@@ -56,7 +57,9 @@ fn build_example(name: &str, release: bool) -> Result<Program> {
     if let Some(program) = built.get(&key) {
         return Ok(program.clone());
     }
-    let build = Build { example: Some(name.into()), release, cargo_args: vec!["--quiet".into()], ..Build::default() };
+    let std = name.starts_with("std_");
+    let build =
+        Build { example: Some(name.into()), release, std, cargo_args: vec!["--quiet".into()], ..Build::default() };
     let program = Project::open(checkout())?.program(&build)?;
     built.insert(key, program.clone());
     Ok(program)

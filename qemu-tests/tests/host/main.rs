@@ -16,5 +16,6 @@ mod matrix;
 mod monitoring;
 mod own_crate;
 mod setup;
+mod std_programs;
 mod stress;
 mod thread_examples;

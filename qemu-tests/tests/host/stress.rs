@@ -2,8 +2,8 @@
 //!
 //! | Variable | Sets | Default |
 //! |---|---|---|
-//! | `HATA_STRESS_SECONDS` | The time, which is shared out among the machines | A short run on two of them |
-//! | `HATA_STRESS_ON` | The machines whose labels contain one of these words, such as `smp4 release` | All |
+//! | `HATA_STRESS_SECONDS` | The time, which is shared out among the machines | A short run on three of them |
+//! | `HATA_STRESS_ON` | The machines whose labels contain one of these words, such as `smp4 release std` | All |
 //! | `HATA_STRESS_SEED` | The seed | 1 for the short run, else random |
 //! | `HATA_STRESS_ONLY` | Names of shapes and weathers | All |
 
@@ -26,15 +26,19 @@ struct Spot {
     cores: usize,
     release: bool,
     nic: Nic,
+    /// Whether it runs the program's `std` form.
+    std: bool,
 }
 
 impl Spot {
     fn label(&self) -> String {
-        format!("smp{}-{}-{:?}", self.cores, if self.release { "release" } else { "debug" }, self.nic).to_lowercase()
+        let (build, api) = (if self.release { "release" } else { "debug" }, if self.std { "-std" } else { "" });
+        format!("smp{}-{build}-{:?}{api}", self.cores, self.nic).to_lowercase()
     }
 
     fn run(&self, seed: u64, seconds: u64) -> Result<String> {
-        let program = if self.release { release_example("stress") } else { example("stress") }?;
+        let name = if self.std { "std_stress" } else { "stress" };
+        let program = if self.release { release_example(name) } else { example(name) }?;
         let dir = tempfile::tempdir()?;
         let disk = mkfs(dir.path(), 32 << 10, "")?;
         let machine = machine().smp(self.cores).nic(self.nic).memory(Memory::mib(128)).disk(&disk).timeout(SILENCE);
@@ -92,11 +96,12 @@ fn number(variable: &str) -> Result<Option<u64>> {
 fn a_random_mix_of_every_api_loses_nothing() -> Result<()> {
     let (seconds, wanted) = (number("HATA_STRESS_SECONDS")?, words("HATA_STRESS_ON"));
     let spots = [2, 1, 4, 8].into_iter().flat_map(|cores| {
-        [false, true].map(|release| Spot { cores, release, nic: if cores == 4 { Nic::E1000 } else { Nic::Virtio } })
+        let nic = if cores == 4 { Nic::E1000 } else { Nic::Virtio };
+        [(false, false), (true, false), (false, true)].map(|(release, std)| Spot { cores, release, nic, std })
     });
     let spots: Vec<_> = spots
         .filter(|spot| match wanted.is_empty() {
-            true => seconds.is_some() || spot.cores <= 2 && !spot.release,
+            true => seconds.is_some() || !spot.release && (spot.cores == 2 || spot.cores == 1 && !spot.std),
             false => wanted.iter().any(|word| spot.label().contains(word)),
         })
         .collect();

@@ -1,6 +1,5 @@
 //! The settings under which the shapes run. They change while threads are at work.
 
-use core::num::NonZeroU32;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use core::time::Duration;
 
@@ -15,9 +14,11 @@ const CHANGES: &[Change] = &[
     ("preempt", |_| settings::set_preempt_always(true)),
     ("slice", |rng| settings::set_time_slice(Some(Duration::from_micros(rng.u64(50..500)))).expect("it is in range")),
     ("carriers", |rng| settings::set_carriers(rng.usize(1..=settings::cores())).expect("it is in range")),
+    // Under `std` a failed allocation ends the program.
+    #[cfg(target_os = "none")]
     ("starve", |rng| {
         FAMINES.fetch_add(1, SeqCst);
-        settings::set_fail_allocations(NonZeroU32::new(rng.u32(100..3000)));
+        settings::set_fail_allocations(core::num::NonZeroU32::new(rng.u32(100..3000)));
     }),
 ];
 
