@@ -3,6 +3,7 @@
 #[path = "../../../kernel/src/sched/idle.rs"]
 pub mod idle;
 #[path = "../../../kernel/src/sched/monitor.rs"]
+#[expect(unexpected_cfgs, reason = "the kernel declares `hata`")]
 pub mod monitor;
 #[path = "../../../kernel/src/sched/run_queue.rs"]
 pub mod run_queue;
