@@ -112,7 +112,8 @@ def crowd(guest: Guest, link: Link) -> list[float]:
             marks.append(requests_sent(guest))
         load.result()
     return [
-        1000 * LOADS[CROWD].connections * (end - start) / max(1, last - first) for (start, first), (end, last) in pairwise(marks)
+        1000 * LOADS[CROWD].connections * (end - start) / max(1, last - first)
+        for (start, first), (end, last) in pairwise(marks)
     ]
 
 
