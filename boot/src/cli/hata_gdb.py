@@ -44,7 +44,7 @@ def in_c(expression):
         return gdb.parse_and_eval(expression)
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def layout():
     facts = {}
     for entry in itertools.count(int(in_c("(unsigned long long) &hata_layout")), 3 * WORD):
