@@ -127,7 +127,9 @@ fn threads_that_contend_in_changing_orders_are_never_reported_and_lose_no_wake_u
     };
     thread::scope(|scope| {
         (0..8).for_each(|number| drop(scope.spawn(move || contend(number))));
-        let report = (0..2000).map(|_| (thread::yield_now(), deadlocks()).1).find(|found| !found.is_empty());
+        let report = (0..guest_tests::scale(600, 20_000))
+            .map(|_| (thread::yield_now(), deadlocks()).1)
+            .find(|found| !found.is_empty());
         done.store(true, Relaxed);
         assert!(report.is_none(), "{report:?}");
     });

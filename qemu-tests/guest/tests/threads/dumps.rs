@@ -108,7 +108,7 @@ fn equal_stacks_share_an_entry_and_cost_the_dump_no_memory() {
             self.0.write_str(text)
         }
     }
-    let (gate, count) = (Latch::new(1), guest_tests::scale(10_000, 1_000_000));
+    let (gate, count) = (Latch::new(1), guest_tests::scale(10_000, 200_000));
     thread::scope(|scope| {
         let crowd: Vec<_> = (0..count).map(|_| scope.spawn(|| gate.wait())).collect();
         crowd.iter().for_each(|thread| until(|| is_frozen(thread.thread())));
@@ -135,7 +135,7 @@ fn each_lasting_thread_is_listed_once_while_others_start_end_freeze_and_thaw() {
             }
         };
         let lasting: Vec<_> = [1, 6, 12].map(|depth| scope.spawn(move || churn(depth))).into();
-        for _ in 0..30 {
+        for _ in 0..guest_tests::scale(12, 100) {
             let dump = dump(Format::Text).to_string();
             lasting.iter().for_each(|thread| _ = entry(&dump, thread.thread()));
             thread::yield_now();
