@@ -107,7 +107,8 @@ impl Socket {
         match self.role.get() {
             Some(Role::Stream(stream)) => {
                 let idle = Duration::from_secs(self.options.get(Name::IdleSeconds) as u64);
-                let keepalive = is_on(Name::KeepAlive).then_some(idle);
+                let keepalive =
+                    is_on(Name::KeepAlive).then_some(idle).or_else(crate::net::TcpStream::default_keepalive);
                 if stream.keepalive()? != keepalive {
                     stream.set_keepalive(keepalive)?;
                 }

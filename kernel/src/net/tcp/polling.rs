@@ -7,7 +7,7 @@ use super::TcpStream;
 use super::connection::{Phase, READERS, State, WRITERS};
 use crate::io::{self, ErrorKind};
 use crate::sched::Ready;
-use crate::time::Instant;
+use crate::time::{Duration, Instant};
 
 impl TcpStream {
     /// Sends a SYN, and does not wait for the answer.
@@ -33,6 +33,11 @@ impl TcpStream {
     /// Why the connection has ended, unless it is open or ended well.
     pub(crate) fn failure(&self) -> Option<ErrorKind> {
         if let Phase::Closed(failure) = self.0.lock().phase { failure } else { None }
+    }
+
+    /// What a stream starts with, and a C socket keeps until it asks for probes of its own.
+    pub(crate) fn default_keepalive() -> Option<Duration> {
+        super::timers::default_keepalive()
     }
 
     pub(crate) fn set_hop_limit(&self, hops: u8) {

@@ -157,7 +157,7 @@ impl TcpStream {
     /// Probes a peer that has been silent for `interval`, and again after each further one. If three probes go
     /// unanswered, the connection fails with [`ErrorKind::TimedOut`]. Zero is an error.
     ///
-    /// The default is two minutes, or what `hata.keepalive` says. With `None`, a read waits for ever for a peer that
+    /// The default is five minutes, or what `hata.keepalive` says. With `None`, a read waits for ever for a peer that
     /// has vanished.
     pub fn set_keepalive(&self, interval: Option<Duration>) -> io::Result<()> {
         let (mut state, now) = (self.0.lock(), Instant::now());

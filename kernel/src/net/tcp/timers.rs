@@ -18,7 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const TIME_WAIT: Duration = Duration::from_secs(10);
 const FREEZE_DELAY: Duration = Duration::from_millis(500);
 /// A peer's last FIN or RST can be lost, and without probes its connection and thread would then stay for ever.
-const DEFAULT_KEEPALIVE: Duration = Duration::from_secs(120);
+/// Probes this rare cost 100,000 idle connections next to nothing.
+const DEFAULT_KEEPALIVE: Duration = Duration::from_secs(300);
 const MAX_KEEPALIVE_PROBES: u8 = 3;
 /// Each connection's probes are late by its own share of an eighth of the interval. Those that fell silent together
 /// would otherwise draw more answers at once than a link can queue.

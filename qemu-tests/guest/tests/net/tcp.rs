@@ -127,7 +127,7 @@ fn time_outs_leave_the_connection_usable() -> io::Result<()> {
 #[hata::test]
 fn keep_alive_probes_are_answered() -> io::Result<()> {
     let (mut client, mut server) = pair();
-    assert_eq!((client.keepalive()?, server.keepalive()?), (Some(Duration::from_secs(120)), client.keepalive()?));
+    assert_eq!((client.keepalive()?, server.keepalive()?), (Some(Duration::from_secs(300)), client.keepalive()?));
     client.set_keepalive(Some(Duration::from_millis(100)))?;
     thread::sleep(Duration::from_millis(600))?;
     client.write_all(b"x")?;
