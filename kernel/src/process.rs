@@ -100,7 +100,7 @@ pub(crate) fn start(main: fn() -> ExitCode) {
     let spawn = |name: &str| thread::Builder::new().name(name.into()).inherit_locals(false);
     let main_thread = spawn("main");
     #[cfg(hata)]
-    let main_thread = main_thread.stack_size(crate::posix::main_stack_bytes());
+    let main_thread = main_thread.stack_size(crate::rt::main_stack_bytes());
     let started = main_thread.spawn(main).and_then(|main| {
         spawn("hata-main-watcher").spawn(|| request_exit(main.join().unwrap_or(PANICKED)))?;
         spawn("hata-exit").spawn(shut_down)

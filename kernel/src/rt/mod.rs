@@ -41,5 +41,8 @@ pub fn catch_unwind<R>(work: impl FnOnce() -> R) -> std::thread::Result<R> {
     std::panic::catch_unwind(core::panic::AssertUnwindSafe(work))
 }
 
+/// What `std` expects of a stack overflow, and of `main`.
+#[cfg(hata)]
+pub use crate::posix::{abort_soon, main_stack_bytes};
 /// For the heap, which knows nothing of threads.
 pub use crate::sched::is_privileged;

@@ -154,7 +154,7 @@ pub fn bury(kernel: &KernelStack, thread: Runnable, cause: StopCause, frame: Opt
     serial::write(report.as_bytes());
 
     #[cfg(hata)]
-    crate::posix::abort_soon();
+    crate::rt::abort_soon();
     stopped_like(handle.id()).push(thread);
     ANY_STOPPED.store(true, Relaxed);
     let (block, carrier) = (handle.block(), Carrier::get(kernel));

@@ -1,6 +1,7 @@
 """One source written for Rust's `std`, built for Hata and for the Linux guest."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from .. import images, network
 from ..guest import Guest
@@ -17,10 +18,12 @@ ROWS = [
 ]
 
 
+def image() -> Path:
+    return images.hata("std_bench", "--package=std-examples")
+
+
 def measure(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:
-    elf, program = (
-        (images.hata("std_bench", "--package=std-examples"), "") if trial.system == HATA else (None, "/peer ")
-    )
+    elf, program = (image(), "") if trial.system == HATA else (None, "/peer ")
     with network.tap() as link, Guest(trial, link, elf=elf) as guest:
         for row in rows:
             if row != SERVER:
@@ -28,7 +31,8 @@ def measure(trial: Trial, rows: Sequence[Row]) -> Iterator[Result]:
                 continue
             guest.run(f"{program}http", until="ready")
             seconds = [http.WARM_UP_SECONDS, *[max(1, round(trial.seconds))] * http.RUNS]
-            yield trial.result(row.name, [http.wrk(link, http.LOADS["http_tap"], each)[0] for each in seconds][1:])
+            runs = [http.wrk(guest, link, http.LOADS["http_tap"], each) for each in seconds]
+            yield trial.result(row.name, [run.rate for run in runs[1:]])
 
 
-SUITE = Suite("std", ROWS, measure)
+SUITE = Suite("std", ROWS, measure, image)
