@@ -89,8 +89,27 @@ hata_interrupt:
 2:  inc dword ptr gs:[{depth}]
     push rax
     mov rax, rsp
+
+    // The unwinder's last step (`restore_context` in `unwinding`) raises `rsp` first, and then loads each register from
+    // a record at `rdi`, which is now below it. If that was interrupted, the frame must go below the record. It is
+    // inlined, so it is known by its end, `mov rdi, [rdi + 0x28]; ret`, at most 76 bytes on.
     mov rsp, [rax + 32]
-    .irp word, 5, 4, 3, 2, 1, 0
+    sub rsp, rdi
+    shr rsp, 29                         // no stack is 512 MiB deep
+    jnz 7f
+    mov rsp, [rax + 8]
+    add rsp, 76
+5:  cmp dword ptr [rsp], 0x287f8b48
+    jne 6f
+    cmp byte ptr [rsp + 4], 0xc3
+    jne 6f
+    mov rsp, rdi
+    jmp 8f
+6:  dec rsp
+    cmp rsp, [rax + 8]
+    jae 5b
+7:  mov rsp, [rax + 32]
+8:  .irp word, 5, 4, 3, 2, 1, 0
         push qword ptr [rax + 8 * \word]
     .endr
     pop rax

@@ -99,6 +99,30 @@ fn a_panic_at_the_limit_still_runs_destructors() {
 }
 
 #[hata::test]
+fn an_interrupt_spares_the_registers_that_the_unwinder_is_about_to_restore() {
+    /// Ends as the unwinder does, with a record below the stack pointer, but first waits there for an interrupt.
+    #[unsafe(naked)]
+    extern "C" fn restore(value: u64) -> u64 {
+        core::arch::naked_asm!(
+            "call 2f",
+            "mov rax, rdi",
+            "ret",
+            "2: cli",
+            "mov [rsp - 0x18], rdi",
+            "lea rdi, [rsp - 0x40]",
+            "sti",
+            "hlt",
+            "mov rdi, [rdi + 0x28]",
+            "ret",
+        )
+    }
+    let ticker = thread::spawn(|| while thread::sleep(Duration::from_millis(1)).is_ok() {});
+    assert!([0x1234_5678, 0x9abc_def0].into_iter().all(|value| restore(value) == value));
+    ticker.thread().interrupt();
+    ticker.join().unwrap();
+}
+
+#[hata::test]
 fn a_panic_that_cannot_unwind_stops_only_its_thread() {
     struct Bomb;
     impl Drop for Bomb {
