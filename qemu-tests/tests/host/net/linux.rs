@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::{Context, ensure};
 use qemu_tests::*;
 
-use super::namespace::{GUEST, HOST, Helper, TAP, boot, count, in_namespace, order, order_at};
+use super::namespace::{GUEST, HOST, Helper, TAP, boot, count, in_namespace, ip, order, order_at};
 use super::{ECHO, STREAM, connect, curl, echo_once, eventually, exchange, pattern, transfer_both_ways, wrk};
 
 const SLOW: u16 = 101;
@@ -246,6 +246,9 @@ fn latency(stream: &TcpStream) -> Result<Duration> {
 fn idle_connections_cost_little() -> Result<()> {
     let (program, idle) = (example("netprobe")?, scale(4_000, 100_000));
     in_namespace("", || {
+        // The clients all close at once. The usual queue of 1,000 would drop most of their FINs at every try, and a
+        // connection that hears none lasts until keep-alive ends it.
+        ip(&format!("link set {TAP} txqueuelen {}", 4 * idle))?;
         let _guest = boot(machine().tap(TAP), &program)?;
         let active = connect((GUEST, ECHO))?;
         let (alone, free) = (latency(&active)?, count("free_bytes")?);

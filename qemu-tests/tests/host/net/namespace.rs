@@ -42,7 +42,7 @@ pub fn in_namespace(queues: &str, test: impl FnOnce() -> Result<()> + Send) -> R
     thread::scope(|scope| scope.spawn(inside).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn ip(words: &str) -> Result<()> {
+pub fn ip(words: &str) -> Result<()> {
     output_of(tool("ip", "iproute2")?.args(words.split_whitespace())).map(drop)
 }
 
