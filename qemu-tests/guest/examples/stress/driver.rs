@@ -15,6 +15,7 @@ use crate::round::{self, Shape, Token};
 use crate::weather::{self, Forecast, Weather};
 
 const WORKERS: usize = 6;
+const DRAINING: Duration = Duration::from_millis(1500);
 const NAP: Duration = Duration::from_millis(50);
 const NAPS_PER_WEATHER: usize = 5;
 /// Patience is counted in naps of this guest, so a host that does not run it uses up none.
@@ -90,6 +91,8 @@ pub fn run(shapes: &[Shape]) {
     let kept = || free_before.saturating_sub(diag::memory().free_bytes);
     let allowance = KEPT_BYTES + settings::cores() * KEPT_BYTES_PER_CORE;
     settle(|| kept() < allowance, || fail(format_args!("{} KiB did not come back", kept() >> 10)));
+    // Favoured stacks and the heap's caches are still draining, and would pass for a leak in the figure.
+    api::sleep(DRAINING);
     println!("stress: passed {rounds} rounds, of which {starved} starved; {} KiB kept", kept() >> 10);
 }
 

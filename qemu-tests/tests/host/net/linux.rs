@@ -246,9 +246,9 @@ fn latency(stream: &TcpStream) -> Result<Duration> {
 fn idle_connections_cost_little() -> Result<()> {
     let (program, idle) = (example("netprobe")?, scale(4_000, 100_000));
     in_namespace("", || {
-        // The clients all close at once. The usual queue of 1,000 would drop most of their FINs at every try, and a
-        // connection that hears none lasts until keep-alive ends it.
-        ip(&format!("link set {TAP} txqueuelen {}", 4 * idle))?;
+        // A holder's connections all close at once. The usual queue of 1,000 would drop most of their FINs at every try,
+        // and a connection that hears none lasts until keep-alive ends it.
+        ip(&format!("link set {TAP} txqueuelen {}", 3 * idle / ECHO_PORTS))?;
         let _guest = boot(machine().tap(TAP), &program)?;
         let active = connect((GUEST, ECHO))?;
         let (alone, free) = (latency(&active)?, count("free_bytes")?);
@@ -269,8 +269,11 @@ fn idle_connections_cost_little() -> Result<()> {
         (0..scale(500, 20_000)).try_for_each(|_| exchange((GUEST, ECHO), b"short").map(drop))?;
         let churned = latency(&active)?;
         println!("{alone:?} alone, {crowded:?} beside {idle} in {bytes} bytes, {churned:?} after short ones");
-        drop(holders);
-        eventually("the connections are gone", || Ok(count("connections")? == 1))
+        while holders.pop().is_some() {
+            let left = holders.len() * (idle / ECHO_PORTS) + 1;
+            eventually("a holder's connections are gone", || Ok(count("connections")? == left))?;
+        }
+        Ok(())
     })
 }
 
