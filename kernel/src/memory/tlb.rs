@@ -40,3 +40,32 @@ pub fn halt(section: &Section) {
 pub fn others_are_halted() -> bool {
     (0..arch::core_count()).all(|core| core == arch::core_id() || !EPOCHS.lags(core, super::epoch::HALTED))
 }
+
+/// Flushes that nothing needs, at growing intervals, after a core has changed what it works on.
+///
+/// QEMU's TLB grows only at a flush that finds it crowded, and only to twice its size. A kernel that never flushes would
+/// so keep 256 entries, and miss at every switch among a thousand threads. A real CPU loses a few microseconds.
+pub(super) struct Airing {
+    gap_nanos: u64,
+    /// Zero if the interval has not begun.
+    due: u64,
+}
+
+impl Airing {
+    const FIRST_GAP_NANOS: u64 = 4_000_000;
+    const LAST_GAP_NANOS: u64 = 500_000_000;
+
+    pub const fn new() -> Self {
+        Self { gap_nanos: Self::FIRST_GAP_NANOS, due: 0 }
+    }
+
+    /// Flushes this core if it is time to, and says when it next is.
+    pub fn tend(&mut self, _: &Section, now: u64) -> u64 {
+        if now >= self.due {
+            (self.due != 0).then(flush_all);
+            self.due = now + self.gap_nanos;
+            self.gap_nanos = (self.gap_nanos + self.gap_nanos / 3).min(Self::LAST_GAP_NANOS);
+        }
+        self.due
+    }
+}

@@ -18,7 +18,7 @@ use crate::arch::clock::{self, NEVER};
 use crate::arch::{self, KernelStack, cpu, per_core, traps};
 use crate::memory::frames::{self, Priority};
 use crate::memory::paging::Tables;
-use crate::memory::tlb;
+use crate::memory::tlb::{self, Airing};
 use crate::record::Tag;
 
 /// The stacks that a keeper looks at before it lets threads run.
@@ -42,6 +42,7 @@ pub(super) struct Keeper {
     settled_pages: usize,
     lottery: Lottery,
     regrets: Regrets,
+    airing: Airing,
     /// Whether the core's timer brings it back to [`Self::sweep`].
     watched: bool,
     /// The time of the last sweep, which is near enough to the present.
@@ -74,6 +75,7 @@ per_core! {
         settled_pages: 0,
         lottery: Lottery::new(),
  regrets: Regrets::new(),
+ airing: Airing::new(),
         watched: false,
         stamp: 0,
  sweeps: 0,
@@ -140,6 +142,7 @@ impl Keeper {
 
     #[inline(never)]
     fn evict(&mut self, kernel: &KernelStack) {
+        self.airing = Airing::new();
         self.review_favour();
         let (budget, may_favour) = (POLICY.budget(), POLICY.takes_favourites());
         let goal = budget.map_or(0, |budget| budget - BATCH.min(budget / 2));
@@ -279,8 +282,9 @@ impl Keeper {
         let is_unwired = |stack: &Stack| stack.residency.tenancy() != Tenancy::Wired;
         self.watched = self.awaits_flush() || self.young.iter().chain(self.favoured.iter()).any(is_unwired);
         if self.watched {
-            return self.next_sweep;
+            return self.next_sweep.min(self.airing.tend(kernel, now));
         }
+        self.airing = Airing::new();
         self.supplies.shed(kernel, |_| 0);
         NEVER
     }
