@@ -15,7 +15,7 @@ use crate::arch::{self, PAGE};
 use crate::memory::frames;
 
 /// The pages that share one flush.
-pub const BATCH: usize = 512;
+pub const BATCH: usize = 256;
 /// Sweeps come twice in a freeze delay, so the third to find a stack unmounted knows that the delay is over.
 const OLD_AGE: u8 = 2;
 pub const MIN_PERIOD_NANOS: u64 = 1_000_000;

@@ -6,10 +6,12 @@ mod sync;
 mod threads;
 mod work;
 
-use may::go;
+use may::{go, go_with};
 use peer::cpus;
 
 const STACK_BYTES: usize = 4096;
+/// For the one coroutine into which every workload is inlined.
+const DRIVER_STACK_BYTES: usize = 256 << 10;
 
 fn main() {
     let name = peer::workload();
@@ -32,7 +34,10 @@ fn main() {
         ("http", _) => go!(http::serve).join().unwrap().unwrap(),
         ("alloc_mixed", _) => work::alloc_mixed(),
         (_, Some((kib, n))) => go!(move || parks::relay(kib, n)).join().unwrap(),
-        _ => _ = peer::repeat(|| go!(move || sample(name)).join().unwrap()),
+        _ => {
+            let drive = || go_with!(DRIVER_STACK_BYTES / size_of::<usize>(), move || sample(name)).unwrap();
+            peer::repeat(|| drive().join().unwrap());
+        }
     }
 }
 
